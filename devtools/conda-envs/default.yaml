@@ -1,0 +1,31 @@
+# All that the packages, their tests and their linters need.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.11
+  - pip
+  - setuptools>=70
+  # The full openff-toolkit package would bring NAGL and an old torch.
+  - openff-toolkit-base=0.18
+  - openff-interchange-base=0.5.2
+  - openff-forcefields=2026.01
+  - openmm=8.5
+  - openmm-torch=1.5.1
+  - pytorch=2.10=cpu*
+  - rdkit=2026.03
+  - numpy=2.4
+  - scipy=1.17
+  - filelock
+  - jinja2
+  - joblib>=1.4
+  - safetensors
+  - tqdm
+  # For openff-ml train charges.
+  - mopac=23.2
+  - openff-recharge=0.4.0
+  # For development.
+  - hypothesis
+  - mypy=2.3
+  - pytest=9
+  - ruff=0.16
