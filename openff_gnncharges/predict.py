@@ -1,0 +1,86 @@
+"""Charges for many molecules at once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from rdkit import Chem
+
+from openff_gnncharges.errors import UnsupportedMoleculeError
+from openff_gnncharges.features import Features
+from openff_gnncharges.graph import to_graph
+from openff_gnncharges.methods import versioned_name
+from openff_gnncharges.model import ChargeModel
+
+if TYPE_CHECKING:
+    from openff.toolkit import Molecule
+
+_ATOMS_PER_PASS = 1000  # keeps a layer's activations in the cache
+
+
+@functools.cache
+def load_method(method: str) -> ChargeModel:
+    """Loads a shipped model."""
+    return ChargeModel.read(Path(__file__).parent / "models" / versioned_name(method))
+
+
+def charge_molecule(molecule: Molecule | Chem.Mol, method: str) -> NDArray[np.float64]:
+    """Returns one molecule's ``(n_atoms,)`` charges in e, or raises `UnsupportedMoleculeError`."""
+    model = load_method(method)
+    return model.predict([model.prepare(to_graph(molecule))])[0]
+
+
+def predict_charges(
+    molecules: Iterable[Molecule | Chem.Mol],
+    method: str = "gnn-am1bcc",
+) -> list[NDArray[np.float64]]:
+    """Returns each molecule's ``(n_atoms,)`` charges in e, and leaves the molecules unchanged.
+
+    Args:
+        molecules: OpenFF molecules, or RDKit molecules with explicit hydrogens.
+        method: The charge method.
+
+    Raises:
+        UnsupportedMoleculeError: If any molecule is outside the model's domain. The others are
+            still charged: the error's ``charges`` has them, with None for each refused one.
+    """
+    if isinstance(molecules, Chem.Mol) or hasattr(molecules, "n_atoms"):
+        raise TypeError("predict_charges takes a list of molecules: pass [molecule].")
+    model = load_method(method)
+    charges: list[NDArray[np.float64]] = []
+    refusals: dict[int, str] = {}
+    waiting: list[Features] = []
+    n_atoms = 0
+    for index, molecule in enumerate(molecules):
+        try:
+            waiting.append(model.prepare(to_graph(molecule)))
+        except UnsupportedMoleculeError as error:
+            refusals[index] = f"molecule {index + 1}{name_suffix(molecule)}: {error}"
+            continue
+        n_atoms += len(waiting[-1].atoms)
+        if n_atoms >= _ATOMS_PER_PASS:
+            charges += model.predict(waiting)
+            waiting, n_atoms = [], 0
+    if waiting:
+        charges += model.predict(waiting)
+    if refusals:
+        done = iter(charges)
+        partial = [
+            None if i in refusals else next(done) for i in range(len(charges) + len(refusals))
+        ]
+        raise UnsupportedMoleculeError("\n".join(refusals.values()), partial)
+    return charges
+
+
+def name_suffix(molecule: Molecule | Chem.Mol | None) -> str:
+    """Returns a molecule's name in brackets for a message, or nothing if it has none."""
+    if isinstance(molecule, Chem.Mol):
+        name = molecule.GetProp("_Name") if molecule.HasProp("_Name") else ""
+    else:
+        name = getattr(molecule, "name", "")
+    return f" ({name})" if name else ""

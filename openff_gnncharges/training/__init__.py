@@ -1,0 +1,1 @@
+"""Labelling and fitting for charge models. Inference never imports this package."""
