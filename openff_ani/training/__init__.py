@@ -1,0 +1,1 @@
+"""Sampling and fitting for ANI ensembles. Inference never imports this package."""
