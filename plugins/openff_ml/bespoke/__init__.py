@@ -1,0 +1,1 @@
+"""Bespoke torsions and graph-network charges for a series of ligands."""

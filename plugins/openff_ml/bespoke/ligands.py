@@ -1,0 +1,58 @@
+"""Turns an input record into a charged ligand, and decides what to scan."""
+
+from dataclasses import dataclass
+
+from openff.toolkit import ForceField
+from rdkit import Chem
+
+from openff_ani.geometry import Floats
+from openff_gnncharges.predict import charge_molecule
+from openff_ml import mm
+from openff_ml.bespoke.rotors import NotScannedError, Rotor, make_rotor, torsion_bonds
+from openff_ml.errors import InputError
+from openff_ml.readers import Record
+
+MAX_ATOMS = 500
+
+
+@dataclass(frozen=True)
+class Ligand:
+    """A molecule that the force field will cover.
+
+    Attributes:
+        record: Where it came from.
+        molecule: The molecule, with explicit hydrogens.
+        charges: ``(n_atoms,)`` in e; None if the base force field lists them, as for water.
+        bonds: For each bond that has torsions, its rotor or the reason that it has none.
+    """
+
+    record: Record
+    molecule: Chem.Mol
+    charges: Floats | None
+    bonds: dict[tuple[int, int], Rotor | NotScannedError]
+
+
+def prepare_ligand(record: Record, force_field: ForceField, charge_method: str) -> Ligand:
+    """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
+    molecule = record.molecule()
+    if molecule.GetNumAtoms() > MAX_ATOMS:
+        raise InputError(
+            f"it has {molecule.GetNumAtoms():,} atoms, and the limit for a ligand is {MAX_ATOMS}. "
+            "Proteins take their charges from assign_partial_charges."
+        )
+    if (n_pieces := len(Chem.GetMolFrags(molecule))) > 1:
+        raise InputError(
+            f"it has {n_pieces} separate pieces, as a salt or a mixture has. Remove the others, or "
+            "give each its own record."
+        )
+    charges = charge_molecule(molecule, charge_method)
+    labels = mm.label(force_field, molecule)
+    listed = {atom for atoms in labels.get("LibraryCharges", {}) for atom in atoms}
+
+    bonds: dict[tuple[int, int], Rotor | NotScannedError] = {}
+    for bond in torsion_bonds(molecule):
+        try:
+            bonds[bond] = make_rotor(molecule, bond)
+        except NotScannedError as reason:
+            bonds[bond] = reason
+    return Ligand(record, molecule, None if len(listed) == len(charges) else charges, bonds)

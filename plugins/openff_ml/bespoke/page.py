@@ -1,0 +1,85 @@
+"""Renders a report as one self-contained HTML page."""
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from rdkit import Chem
+from rdkit.Chem.Draw import rdMolDraw2D
+
+from openff_ml.readers import from_smiles
+
+_TINTS = {
+    "fitted": (0.55, 0.78, 0.95),
+    "kept": (0.65, 0.87, 0.68),
+    "uncovered": (0.99, 0.78, 0.45),
+    "untrusted": (0.99, 0.78, 0.45),
+    "failed": (0.99, 0.78, 0.45),
+}
+
+
+def render_page(report: Mapping[str, Any]) -> str:
+    """Returns the page for the contents of ``report.json``."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("openff_ml.bespoke", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("report.html.jinja").render(
+        report,
+        draw_ligand=_draw_ligand,
+        draw_fragment=functools.cache(_draw_fragment),
+        energy_ticks=_energy_ticks,
+    )
+
+
+def _draw_ligand(ligand: Mapping[str, Any]) -> Markup:
+    bonds = [bond for bond in ligand["bonds"] if bond["status"] in _TINTS]
+    molecule = from_smiles(ligand["mapped_smiles"])
+    for atom in molecule.GetAtoms():
+        atom.SetProp("atomNote", str(atom.GetIdx() + 1))
+    return _draw(
+        molecule, {tuple(bond["atoms"]): _TINTS[bond["status"]] for bond in bonds}, 520, 340
+    )
+
+
+def _draw_fragment(smiles: str, status: str) -> Markup:
+    return _draw(from_smiles(smiles), {(0, 1): _TINTS[status]}, 260, 210)
+
+
+def _draw(
+    molecule: Chem.Mol, tints: Mapping[tuple[int, ...], tuple[float, ...]], width: int, height: int
+) -> Markup:
+    for atom in molecule.GetAtoms():
+        atom.SetIntProp("index", atom.GetIdx())
+    molecule = rdMolDraw2D.PrepareMolForDrawing(Chem.RemoveHs(molecule))
+    new = {a.GetIntProp("index"): a.GetIdx() for a in molecule.GetAtoms() if a.HasProp("index")}
+    colours = {
+        molecule.GetBondBetweenAtoms(new[i], new[j]).GetIdx(): tint
+        for (i, j), tint in tints.items()
+    }
+    canvas = rdMolDraw2D.MolDraw2DSVG(width, height)
+    options = canvas.drawOptions()
+    options.clearBackground, options.annotationFontScale = False, 0.7
+    options.highlightBondWidthMultiplier = 16
+    canvas.DrawMolecule(molecule, [], list(colours), {}, colours)
+    canvas.FinishDrawing()
+    drawing = canvas.GetDrawingText()
+    # RDKit draws only element symbols and numbers, so none of the user's text is in it.
+    return Markup(drawing[drawing.index("<svg") :])
+
+
+def _energy_ticks(profiles: Mapping[str, Sequence[Any]]) -> list[float]:
+    """Returns round energies that span the trusted part of some profiles."""
+    shown = [k for k, fault in enumerate(profiles["left_out"]) if fault != "bonds changed"] or [0]
+    values = [profiles[name][k] for name in ("reference", "before", "after") for k in shown]
+    low, high = min(values), max(*values, min(values) + 1)
+    step = next(
+        s * 10**p for p in range(-1, 300) for s in (2, 5, 10) if s * 10**p * 6 >= high - low
+    )
+    return [k * step for k in range(math.floor(low / step), math.ceil(high / step) + 1)]

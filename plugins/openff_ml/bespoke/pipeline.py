@@ -1,0 +1,208 @@
+"""The main job: from files of ligands to a force field and its report."""
+
+import dataclasses
+import functools
+import json
+import os
+import shutil
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from openff.toolkit import ForceField
+from openff.toolkit.utils.exceptions import OpenFFToolkitException
+from tqdm import tqdm
+
+from openff_ani.catalogue import checksum
+from openff_gnncharges.methods import versioned_name
+from openff_gnncharges.predict import charge_molecule
+from openff_gnncharges.toolkit import with_charge_method
+from openff_ml import mm
+from openff_ml.bespoke.assembly import add_ligands
+from openff_ml.bespoke.fitting import FitTorsions
+from openff_ml.bespoke.ligands import Ligand, prepare_ligand
+from openff_ml.bespoke.page import render_page
+from openff_ml.bespoke.report import make_report
+from openff_ml.bespoke.rotors import Rotor
+from openff_ml.bespoke.scanning import ScanFragment
+from openff_ml.bespoke.settings import Settings
+from openff_ml.errors import InputError
+from openff_ml.jobs import run_jobs
+from openff_ml.readers import Record, from_smiles, read_records
+from openff_ml.storage import Arrays, claim, write_files
+
+MAX_LIGANDS = 2000
+FORCE_FIELD, PAGE, DATA = "force-field.offxml", "report.html", "report.json"
+
+Source = str | os.PathLike[str]
+
+
+class Outcome(NamedTuple):
+    """What `parameterize` made.
+
+    Attributes:
+        force_field: The force field, as written.
+        report: The contents of ``report.json``.
+        errors: A message for each file or record that was left out.
+        earlier: The folder to which different, earlier results were copied, if there were any.
+    """
+
+    force_field: ForceField
+    report: dict[str, Any]
+    errors: list[str]
+    earlier: Path | None
+
+
+def parameterize(
+    ligands: Source | Iterable[Source],
+    directory: str | os.PathLike[str],
+    settings: Settings | None = None,
+    *,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Outcome:
+    """Writes ``force-field.offxml``, ``report.html`` and ``report.json`` for some ligands.
+
+    Finished scans are kept in the folder, so running again resumes.
+
+    Args:
+        ligands: Paths of SDF, MOL or SMILES files, or SMILES strings.
+        directory: The output folder.
+        settings: What to start from and when to fit; the defaults of `Settings` if None.
+        workers: The number of processes; one for each core by default.
+        progress: Whether to show progress on standard error.
+
+    Raises:
+        InputError: If the settings cannot be used, or no ligand can. Nothing is written then.
+    """
+    directory = Path(directory)
+    sources = [ligands] if isinstance(ligands, str | os.PathLike) else list(ligands)
+    records, errors = _read(sources)
+    settings, force_field, reference_checksum = _resolve(settings or Settings())
+    prepared = []
+    for record in tqdm(records, "Charging", disable=not progress):
+        try:
+            prepared.append(prepare_ligand(record, force_field, settings.charge_method))
+        except (ValueError, RuntimeError, OpenFFToolkitException) as error:
+            errors.append(f"{record.where}: {error}")
+    if not prepared:
+        raise InputError("\n".join(errors))
+
+    with claim(directory):
+
+        def run(jobs: Sequence[Any], label: str) -> list[Arrays]:
+            cache = directory / "cache"
+            return run_jobs(jobs, cache, workers=workers, progress=label if progress else None)
+
+        scan = functools.partial(
+            ScanFragment,
+            reference=settings.reference,
+            reference_checksum=reference_checksum,
+            n_points=settings.n_points,
+        )
+        scans, fits = _scan_and_fit(prepared, scan, force_field.to_string(), settings, run)
+        add_ligands(force_field, prepared, fits)
+        report = make_report(prepared, scans, fits, errors, settings, reference_checksum)
+        files = {
+            FORCE_FIELD: force_field.to_string(),
+            PAGE: render_page(report),
+            DATA: json.dumps(report, indent=1, allow_nan=False) + "\n",
+        }
+        earlier = _keep_earlier(directory, files[FORCE_FIELD].encode())
+        write_files({directory / name: text.encode() for name, text in files.items()})
+    return Outcome(force_field, report, errors, earlier)
+
+
+def _read(sources: Sequence[Source]) -> tuple[list[Record], list[str]]:
+    records, errors = [], []
+    for source in sources:
+        try:
+            records += read_records(source)
+        except InputError as error:
+            errors.append(str(error))
+        if len(records) > MAX_LIGANDS:
+            raise InputError(
+                f"{source}: a run is limited to {MAX_LIGANDS:,} ligands. Split the input."
+            )
+    if not records:
+        raise InputError("\n".join(errors) or "No ligands were given.")
+    return records, errors
+
+
+def _resolve(settings: Settings) -> tuple[Settings, ForceField, str]:
+    """Returns settings with the versioned charge method, the base, and the reference's checksum."""
+    try:
+        settings = dataclasses.replace(
+            settings, charge_method=versioned_name(settings.charge_method)
+        )
+        reference_checksum = checksum(settings.reference)
+    except (ValueError, OSError) as error:
+        raise InputError(str(error)) from None
+    try:
+        force_field = with_charge_method(settings.force_field, settings.charge_method)
+        mm.check_supported(force_field)
+    except (OSError, ValueError, OpenFFToolkitException) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(
+            f"{settings.force_field} cannot be the base force field: {cause}"
+        ) from None
+    return settings, force_field, reference_checksum
+
+
+def _scan_and_fit(
+    ligands: Sequence[Ligand],
+    make_scan: Callable[[str], ScanFragment],
+    force_field_xml: str,
+    settings: Settings,
+    run: Callable[[Sequence[Any], str], list[Arrays]],
+) -> tuple[dict[str, Arrays], dict[str, Arrays]]:
+    """Returns the scan of each `Rotor.smiles`, and the fit of each `Rotor.graph`."""
+    rotors = [r for ligand in ligands for r in ligand.bonds.values() if isinstance(r, Rotor)]
+    graph_of = {rotor.smiles: rotor.graph for rotor in rotors}
+    # The largest go first, so that the workers finish together.
+    fragments = sorted(graph_of, key=lambda smiles: (-len(smiles), smiles))
+    scans = dict(zip(fragments, run([make_scan(s) for s in fragments], "Scanning"), strict=True))
+    isomers = defaultdict(list)
+    for smiles in fragments:
+        isomers[graph_of[smiles]].append(smiles)
+
+    jobs, fits = {}, {}
+    for graph, members in isomers.items():
+        try:
+            for smiles in members:
+                if "error" in scans[smiles]:
+                    raise ValueError(scans[smiles]["error"])
+            charges = charge_molecule(from_smiles(graph), settings.charge_method).round(6)
+        except ValueError as error:
+            reason = f"Its fragment could not be scanned: {error}"
+            fits[graph] = {"status": np.array("failed"), "reason": np.array(reason)}
+            continue
+        jobs[graph] = FitTorsions(
+            graph, charges, tuple(scans[s] for s in members), force_field_xml, settings
+        )
+    for graph, fit in zip(jobs, run(list(jobs.values()), "Fitting"), strict=True):
+        fits[graph] = fit
+        for row, smiles in enumerate(isomers[graph]):
+            scans[smiles] |= {
+                name: fit[name][row] for name in ("usable", "before", "after") if name in fit
+            }
+    return scans, fits
+
+
+def _keep_earlier(directory: Path, new_force_field: bytes) -> Path | None:
+    """Copies earlier results aside, unless the new force field is the same."""
+    old = directory / FORCE_FIELD
+    if not old.exists() or old.read_bytes() == new_force_field:
+        return None
+    stamp = time.strftime("%Y-%m-%d-%H%M%S", time.localtime(old.stat().st_mtime))
+    folder = directory / "earlier" / stamp
+    while folder.exists():
+        folder = folder.with_name(f"{folder.name}+")
+    folder.mkdir(parents=True)
+    for name in (FORCE_FIELD, PAGE, DATA):
+        if (directory / name).exists():
+            shutil.copy2(directory / name, folder)
+    return folder

@@ -1,0 +1,151 @@
+"""Finds a ligand's rotatable bonds, and the neutral fragment that stands in for each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rdkit import Chem
+
+from openff_ani.fragments import cut_fragment, parent_atoms
+from openff_ani.molecules import is_linear
+
+Quartet = tuple[int, int, int, int]
+
+# Charges, Br and I are swapped for what the reference knows only this many bonds away, or more:
+# that is meta on a ring, where their effect on the profile is small.
+_REMOTE = 3
+# Nitro groups and N-oxides are drawn with charges, but are neutral.
+_ION = Chem.MolFromSmarts("[$([+,+2;!$(*~[-])]),$([-;!$(*~[+,+2])]),$([-]~[+;$(*(~[-])~[-])])]")
+_CARBOXYLATE = Chem.MolFromSmarts("[$([O-]C=O)]")
+
+
+class Rotor(NamedTuple):
+    """A rotatable bond of a ligand, with its fragment.
+
+    Attributes:
+        graph: The fragment's mapped SMILES without stereochemistry. It is the same for every bond,
+            in any ligand, that has the same surroundings. The bond joins its first two atoms.
+        smiles: The same with stereochemistry.
+        quartets: The fragment's torsion for each of the ligand's torsions around the bond.
+        changes: How the fragment was made to suit the reference, in words.
+    """
+
+    graph: str
+    smiles: str
+    quartets: dict[Quartet, Quartet]
+    changes: tuple[str, ...]
+
+
+class NotScannedError(Exception):
+    """Says why a bond is not scanned. It is ``rotatable`` if only the reference is at fault."""
+
+    def __init__(self, reason: str, *, rotatable: bool) -> None:
+        super().__init__(reason)
+        self.rotatable = rotatable
+
+
+def torsion_bonds(molecule: Chem.Mol) -> Iterator[tuple[int, int]]:
+    """Yields each bond that some torsion turns about."""
+    for bond in molecule.GetBonds():
+        if bond.GetBeginAtom().GetDegree() > 1 and bond.GetEndAtom().GetDegree() > 1:
+            first, second = sorted((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))
+            yield first, second
+
+
+def quartets_around(molecule: Chem.Mol, b: int, c: int) -> list[Quartet]:
+    """Lists the torsions around a bond outside rings, those between heavy atoms first."""
+    ends = [
+        sorted(
+            (n.GetAtomicNum() == 1, n.GetIdx()) for n in molecule.GetAtomWithIdx(i).GetNeighbors()
+        )
+        for i in (b, c)
+    ]
+    return [(a, b, c, d) for _, a in ends[0] if a != c for _, d in ends[1] if d != b]
+
+
+def atom_label(molecule: Chem.Mol, index: int) -> str:
+    """Names an atom by its element and its number in the input, counting from 1."""
+    return f"{molecule.GetAtomWithIdx(index).GetSymbol()}{index + 1}"
+
+
+def make_rotor(molecule: Chem.Mol, bond: tuple[int, int]) -> Rotor:
+    """Prepares a bond for scanning, or raises `NotScannedError`."""
+    _check_rotatable(molecule, bond)
+    fragment, changes = _suit_reference(molecule, bond, cut_fragment(molecule, bond))
+    Chem.AssignStereochemistry(fragment, cleanIt=True, force=True)
+    atom_of = parent_atoms(fragment)
+    axis = [atom_of[i] for i in bond]
+    for i in axis:
+        fragment.GetAtomWithIdx(i).SetAtomMapNum(1)
+    ranks = Chem.CanonicalRankAtoms(fragment, includeChirality=False)
+    atoms = list(fragment.GetAtoms())
+    atoms.sort(key=lambda a: (a.GetIdx() not in axis, a.GetAtomicNum() == 1, ranks[a.GetIdx()]))
+    for position, atom in enumerate(atoms):
+        atom.SetAtomMapNum(position + 1)
+    place = {i: fragment.GetAtomWithIdx(k).GetAtomMapNum() - 1 for i, k in atom_of.items()}
+    b, c = sorted(bond, key=place.__getitem__)
+    quartets = {q: (place[q[0]], 0, 1, place[q[3]]) for q in quartets_around(molecule, b, c)}
+    graph = Chem.MolToSmiles(fragment, isomericSmiles=False)
+    return Rotor(graph, Chem.MolToSmiles(fragment), quartets, changes)
+
+
+def _check_rotatable(molecule: Chem.Mol, ends: tuple[int, int]) -> None:
+    bond = molecule.GetBondBetweenAtoms(*ends)
+    atoms = (bond.GetBeginAtom(), bond.GetEndAtom())
+    if bond.IsInRing():
+        reason = "It is in a ring."
+    elif any(is_linear(atom) for atom in atoms):
+        reason = "It is part of a linear group."
+    elif bond.GetBondType() != Chem.BondType.SINGLE:
+        reason = "It is a double bond."
+    elif any(atom.GetDegree() - atom.GetTotalNumHs(includeNeighbors=True) < 2 for atom in atoms):
+        reason = "It turns only hydrogens."
+    else:
+        return
+    raise NotScannedError(reason, rotatable=False)
+
+
+def _suit_reference(
+    parent: Chem.Mol, bond: tuple[int, int], fragment: Chem.Mol
+) -> tuple[Chem.Mol, tuple[str, ...]]:
+    """Neutralises remote charged groups, and turns remote Br and I into Cl."""
+    edited, changes = Chem.RWMol(fragment), []
+    steps = Chem.GetDistanceMatrix(parent)[list(bond)].min(0)
+    ions = {i for (i,) in parent.GetSubstructMatches(_ION)}
+    delocalised = _conjugated_with(parent, bond).difference(
+        *parent.GetSubstructMatches(_CARBOXYLATE)
+    )
+    edited.BeginBatchEdit()
+    for source, index in sorted(parent_atoms(fragment).items()):
+        atom, name = edited.GetAtomWithIdx(index), atom_label(parent, source)
+        if atom.GetAtomicNum() in (35, 53):
+            if steps[source] < _REMOTE:
+                reason = f"The reference does not cover {name}, which is too near to replace."
+                raise NotScannedError(reason, rotatable=True)
+            atom.SetAtomicNum(17)
+            changes.append(f"Cl stands in for {name}.")
+        elif source in ions:
+            protons = [n.GetIdx() for n in atom.GetNeighbors() if n.GetAtomicNum() == 1]
+            charge = atom.GetFormalCharge()
+            if steps[source] < _REMOTE or source in delocalised or not (charge < 0 or protons):
+                reason = f"The reference covers only neutral molecules, and {name} is charged."
+                raise NotScannedError(reason, rotatable=True)
+            atom.SetFormalCharge(0)
+            if charge > 0:
+                atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+                edited.RemoveAtom(protons[0])
+            else:
+                atom.SetNumExplicitHs(1)
+            changes.append(f"{name} is neutralised.")
+    edited.CommitBatchEdit()
+    if Chem.SanitizeMol(edited, catchErrors=True) or Chem.GetFormalCharge(edited):
+        raise NotScannedError("Its fragment has no neutral form.", rotatable=True)
+    return Chem.AddHs(edited), tuple(changes)
+
+
+def _conjugated_with(molecule: Chem.Mol, bond: tuple[int, int]) -> set[int]:
+    found = list(bond)
+    for index in found:
+        for link in molecule.GetAtomWithIdx(index).GetBonds():
+            if link.GetIsConjugated() and link.GetOtherAtomIdx(index) not in found:
+                found.append(link.GetOtherAtomIdx(index))
+    return set(found)

@@ -1,0 +1,31 @@
+"""The ``openff-ml`` command. Its modules import anything heavy only once a command runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from openff_ml import __version__
+from openff_ml.cli import parameterize, train
+from openff_ml.errors import InputError
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="openff-ml",
+        description="Force fields with graph-network charges and neural-potential torsions.",
+    )
+    parser.add_argument("--version", action="version", version=f"openff-ml {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (parameterize, train):
+        module.add_command(commands)
+    options = parser.parse_args(arguments)
+    try:
+        return int(options.run(options))
+    except (InputError, OSError, ModuleNotFoundError) as error:
+        for line in str(error).splitlines():
+            print(f"error: {line}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)
+        return 130

@@ -1,0 +1,63 @@
+"""``openff-ml parameterize``."""
+
+import argparse
+import sys
+from typing import Any
+
+from openff_ml.bespoke.settings import Settings
+from openff_ml.cli.options import add_run_options
+
+_OUTCOMES = {
+    "fitted": "fitted",
+    "kept": "kept the base terms",
+    "uncovered": "not covered by the reference",
+    "untrusted": "with a scan that cannot be trusted",
+    "failed": "failed",
+}
+
+
+def add_command(commands: Any) -> None:
+    """Adds the command to the result of ``add_subparsers``."""
+    summary = "make a force field with charges and fitted torsions for some ligands"
+    parser = commands.add_parser("parameterize", help=summary, description=summary.capitalize())
+    parser.add_argument(
+        "ligands", nargs="+", metavar="LIGANDS", help="SDF, MOL or SMILES files, or SMILES strings"
+    )
+    add_run_options(parser)
+    for name, metavar, meaning in (
+        ("force_field", "OFFXML", "the SMIRNOFF force field to start from"),
+        ("charge_method", "NAME", "the charge method"),
+        ("reference", "MODEL", "the name or path of the ANI model to fit to"),
+    ):
+        parser.add_argument(
+            f"--{name.replace('_', '-')}",
+            default=getattr(Settings, name),
+            metavar=metavar,
+            help=f"{meaning} (default: %(default)s)",
+        )
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
+    parser.set_defaults(run=_run)
+
+
+def _run(options: argparse.Namespace) -> int:
+    from openff_ml.bespoke.pipeline import FORCE_FIELD, PAGE, parameterize
+
+    settings = Settings(options.force_field, options.charge_method, options.reference)
+    outcome = parameterize(
+        options.ligands,
+        options.output,
+        settings,
+        workers=options.workers,
+        progress=not options.quiet,
+    )
+    summary = outcome.report["summary"]
+    counts = [
+        f"{n} {words}" for key, words in _OUTCOMES.items() if (n := summary["bonds"].get(key))
+    ]
+    print(f"Ligands: {summary['ligands']}. Rotatable bonds: {', '.join(counts) or 'none'}.")
+    print(f"Force field: {options.output / FORCE_FIELD}\nReport: {options.output / PAGE}")
+    if outcome.earlier:
+        print(f"The folder's earlier results are now in {outcome.earlier}")
+    for error in outcome.errors:
+        print(f"error: {error}", file=sys.stderr)
+    return 1 if outcome.errors else 0

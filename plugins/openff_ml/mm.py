@@ -1,0 +1,172 @@
+"""The gas-phase energy of one molecule under a SMIRNOFF force field, for many conformers."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from openff.toolkit import ForceField, Molecule
+from rdkit import Chem
+
+from openff_ani.geometry import Floats, Indices, angles, dihedrals, distances
+from openff_ani.internals import chains
+from openff_ani.molecules import bond_indices
+from openff_ml.errors import InputError
+
+_COULOMB = 332.06371329919216  # kcal/mol Å/e², as in OpenMM
+_REQUIRED = ("Bonds", "Angles", "ProperTorsions", "vdW", "Electrostatics")
+_OPTIONAL = ("ImproperTorsions", "Constraints", "LibraryCharges", "ChargeIncrementModel")
+
+Labels = Mapping[str, Mapping[tuple[int, ...], Any]]
+"""The parameter of each bond, angle, torsion and atom, by section."""
+
+
+class Terms(NamedTuple):
+    """``(n_terms, k)`` atoms, and one row of ``values`` for each of the form's parameters."""
+
+    atoms: Indices
+    values: Floats
+
+
+@dataclass(frozen=True)
+class MMSystem:
+    """A molecule's terms, in kcal/mol, Å and radians. Constrained bonds count as flexible.
+
+    Attributes:
+        bonds: ``k`` and ``length`` of ``k (r - length)² / 2``.
+        angles: ``k`` and ``angle`` of the same form.
+        torsions: ``k``, ``n`` and ``phase`` of ``k (1 + cos(n θ - phase))``, impropers included.
+        pairs: ``a``, ``b`` and ``c`` of ``a / r¹² - b / r⁶ + c / r``.
+    """
+
+    bonds: Terms
+    angles: Terms
+    torsions: Terms
+    pairs: Terms
+
+    def evaluate(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        """Returns the energies and forces of ``(n_conformers, n_atoms, 3)`` coordinates."""
+        energies, forces = np.zeros(len(coordinates)), np.zeros(coordinates.shape)
+        for terms, measure, form in (
+            (self.bonds, distances, _harmonic),
+            (self.angles, angles, _harmonic),
+            (self.torsions, dihedrals, _periodic),
+            (self.pairs, distances, _nonbonded),
+        ):
+            values, slopes = measure(coordinates, terms.atoms)
+            energy, derivative = form(values, terms.values)
+            energies += energy.sum(1)
+            owners = np.eye(coordinates.shape[1])[:, terms.atoms.ravel()]
+            forces -= owners @ (slopes * derivative[:, :, None, None]).reshape(len(values), -1, 3)
+        return energies, forces
+
+
+def check_supported(force_field: ForceField) -> None:
+    """Raises `InputError` if a force field has terms that `MMSystem` would get wrong."""
+    sections = set(force_field.registered_parameter_handlers)
+    if missing := set(_REQUIRED) - sections:
+        raise InputError(f"it has no {', '.join(sorted(missing))} section.")
+    if extra := sections.difference(_REQUIRED, _OPTIONAL):
+        raise InputError(f"its {', '.join(sorted(extra))} section is not supported.")
+    for bond in force_field["Bonds"].parameters:
+        if bond.k is None or bond.length is None:
+            raise InputError(f"its bond {bond.id} depends on bond order, which is not supported.")
+    for torsion in force_field["ProperTorsions"].parameters:
+        if torsion.k is None or torsion.idivf is None:
+            raise InputError(f"its torsion {torsion.id} has no explicit k and idivf.")
+
+
+def label(force_field: ForceField, molecule: Chem.Mol) -> Labels:
+    """Finds the parameters of a molecule that has explicit hydrogens.
+
+    Raises:
+        InputError: If some atom, bond, angle or proper torsion has none.
+    """
+    converted = Molecule.from_rdkit(
+        molecule, allow_undefined_stereo=True, hydrogens_are_explicit=True
+    )
+    labels: Labels = force_field.label_molecules(converted.to_topology())[0]
+    bonds = bond_indices(molecule)
+    needed = (np.arange(molecule.GetNumAtoms())[:, None], bonds, *chains(bonds))
+    for section, paths in zip(("vdW", "Bonds", "Angles", "ProperTorsions"), needed, strict=True):
+        for path in paths.tolist():
+            if tuple(path) not in labels[section]:
+                atoms = "-".join(f"{molecule.GetAtomWithIdx(i).GetSymbol()}{i + 1}" for i in path)
+                raise InputError(f"the force field's {section} section does not cover {atoms}.")
+    return labels
+
+
+def build_system(
+    force_field: ForceField, molecule: Chem.Mol, labels: Labels, charges: Floats
+) -> MMSystem:
+    """Collects the terms of a molecule with given ``(n_atoms,)`` charges in e."""
+    bonds = [
+        (atoms, (p.k.m_as("kcal/mol/angstrom**2"), p.length.m_as("angstrom")))
+        for atoms, p in labels["Bonds"].items()
+    ]
+    bends = [
+        (atoms, (p.k.m_as("kcal/mol/radian**2"), p.angle.m_as("radian")))
+        for atoms, p in labels["Angles"].items()
+    ]
+    torsions = [
+        (atoms, term)
+        for atoms, p in labels["ProperTorsions"].items()
+        for term in fourier_terms(p, 1)
+    ]
+    for (a, centre, b, c), p in labels.get("ImproperTorsions", {}).items():
+        # SMIRNOFF shares an improper among the three cyclic orders of its outer atoms.
+        for outer in ((a, b, c), (b, c, a), (c, a, b)):
+            torsions += [((centre, *outer), term) for term in fourier_terms(p, 3)]
+
+    types = [labels["vdW"][(i,)] for i in range(len(charges))]
+    sigmas = np.array([p.sigma.m_as("angstrom") for p in types])
+    epsilons = np.array([p.epsilon.m_as("kcal/mol") for p in types])
+    steps = Chem.GetDistanceMatrix(molecule)
+    i, j = np.nonzero(np.triu(steps > 2))
+    is_14 = steps[i, j] == 3
+    depths = 4 * np.sqrt(epsilons[i] * epsilons[j]) * np.where(is_14, force_field["vdW"].scale14, 1)
+    sixth = ((sigmas[i] + sigmas[j]) / 2) ** 6
+    products = charges[i] * charges[j] * np.where(is_14, force_field["Electrostatics"].scale14, 1)
+    pairs = Terms(
+        np.stack([i, j], 1), np.stack([depths * sixth**2, depths * sixth, _COULOMB * products])
+    )
+    return MMSystem(
+        make_terms(bonds, 2, 2), make_terms(bends, 3, 2), make_terms(torsions, 4, 3), pairs
+    )
+
+
+def fourier_terms(parameter: Any, default_divisor: float) -> list[tuple[float, int, float]]:
+    """Returns ``k`` in kcal/mol, ``n`` and ``phase`` in radians for each term of a torsion."""
+    divisors = parameter.idivf or [default_divisor] * len(parameter.k)
+    columns = (parameter.k, divisors, parameter.periodicity, parameter.phase)
+    return [
+        (k.m_as("kcal/mol") / divisor, n, phase.m_as("radian"))
+        for k, divisor, n, phase in zip(*columns, strict=True)
+    ]
+
+
+def make_terms(
+    rows: Iterable[tuple[Iterable[int], Iterable[float]]], width: int, n_values: int
+) -> Terms:
+    """Makes `Terms` from the atoms and the values of each, of which there may be none."""
+    rows = list(rows)
+    atoms = np.array([atoms for atoms, _ in rows], dtype=np.intp).reshape(-1, width)
+    return Terms(atoms, np.array([values for _, values in rows]).reshape(-1, n_values).T)
+
+
+def _harmonic(values: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+    k, ideal = parameters
+    return 0.5 * k * (values - ideal) ** 2, k * (values - ideal)
+
+
+def _periodic(values: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+    k, n, phase = parameters
+    return k * (1 + np.cos(n * values - phase)), -k * n * np.sin(n * values - phase)
+
+
+def _nonbonded(values: Floats, parameters: Floats) -> tuple[Floats, Floats]:
+    a, b, c = parameters
+    inverse = 1 / values
+    sixth = (inverse * inverse * inverse) ** 2
+    repulsion, dispersion, coulomb = a * sixth**2, b * sixth, c * inverse
+    return repulsion - dispersion + coulomb, (6 * dispersion - 12 * repulsion - coulomb) * inverse

@@ -1,0 +1,260 @@
+"""Reads users' molecules from SDF, MOL and SMILES files, and from SMILES strings."""
+
+import csv
+import gzip
+import io
+import logging
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from rdkit import Chem, rdBase
+
+from openff_ml.errors import InputError
+
+MAX_BYTES = 100_000_000
+_MAX_SMILES_LENGTH = 100_000
+
+_MOLFILES = (".sdf", ".sd", ".mol", ".mdl")
+_TABLES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles", ".txt", ".csv", ".tsv")
+_SMILES_HEADING = re.compile(r"(.*[\s_-])?(cx)?smiles([\s_-].*)?", re.IGNORECASE)
+_NAME_HEADING = re.compile(r"(.*[\s_-])?(name|title|id)|ligand|compound|molecule", re.IGNORECASE)
+# CXSMILES put an extension between bars after the SMILES, and it may hold commas.
+_SMILES_THEN_NAME = re.compile(r'"?([^\s,;"]*(?: \|[^|]*\|)?)"?[\s,;]*(.*?)[\s,;]*')
+
+
+class Record(NamedTuple):
+    """One entry of an input, not yet parsed, so that a bad one affects no other.
+
+    Attributes:
+        where: Its file, number and title, for messages.
+        name: Its title, or else a name made from its place in the file.
+        text: The molfile or SMILES.
+        parser: What turns the text into a molecule.
+    """
+
+    where: str
+    name: str
+    text: str
+    parser: Callable[[str], Chem.Mol]
+
+    def smiles(self) -> str:
+        """Returns a SMILES, unchecked if the record is one already."""
+        if self.parser is _parse_smiles:
+            return self.text
+        return str(Chem.MolToSmiles(Chem.RemoveHs(self.molecule())))
+
+    def molecule(self) -> Chem.Mol:
+        """Returns the molecule, with any missing hydrogens added after its other atoms.
+
+        Raises:
+            InputError: With the cause alone; the caller adds `where`.
+        """
+        molecule = self.parser(self.text)
+        if not molecule.GetNumAtoms():
+            raise InputError("it has no atoms.")
+        for problem in Chem.DetectChemistryProblems(molecule):
+            if problem.GetType() == "AtomValenceException":
+                atom = molecule.GetAtomWithIdx(problem.GetAtomIdx())
+                raise InputError(
+                    f"atom {atom.GetIdx() + 1} ({atom.GetSymbol()}) has too many bonds for a "
+                    f"formal charge of {atom.GetFormalCharge()}. Correct the bonds or the charge."
+                )
+            raise InputError(
+                "its aromatic bonds cannot be written as single and double ones. An aromatic "
+                "nitrogen may lack its hydrogen or its charge."
+            )
+        for bond in molecule.GetBonds():
+            if bond.GetBondType().name not in ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC"):
+                first, second = bond.GetBeginAtomIdx() + 1, bond.GetEndAtomIdx() + 1
+                raise InputError(f"the bond of atoms {first} and {second} has no ordinary order.")
+        Chem.SanitizeMol(molecule)
+        Chem.AssignStereochemistry(molecule, cleanIt=True, force=True)
+        for atom in molecule.GetAtoms():
+            atom.SetAtomMapNum(0)
+            atom.SetIsotope(0)
+        return Chem.AddHs(molecule, addCoords=True)
+
+
+def read_records(source: str | os.PathLike[str]) -> list[Record]:
+    """Splits a file, which may be gzipped, into records. A string that is no file is one SMILES.
+
+    Raises:
+        InputError: If the source as a whole cannot be used.
+    """
+    path = Path(source)
+    plain = Path(path.name.lower().removesuffix(".gz"))
+    if not os.path.exists(path):
+        # A SMILES may hold dots and slashes, but ends in none of these.
+        is_file_name = plain.suffix in (*_MOLFILES, *_TABLES, ".mol2", ".pdb")
+        if is_file_name or not isinstance(source, str):
+            raise InputError(f"{source}: no such file.")
+        smiles, name = _split_line(source)
+        return [
+            Record(f"{_shorten(source)!r} (no such file)", name or smiles, smiles, _parse_smiles)
+        ]
+    if path.is_dir():
+        raise InputError(f"{source}: this is a folder. Name the files in it.")
+    if plain.suffix not in _MOLFILES + _TABLES:
+        raise InputError(
+            f"{source}: the name must end in one of {' '.join(_MOLFILES + _TABLES)}, or .gz."
+        )
+
+    lines = read_text(path).split("\n")
+    is_molfile = plain.suffix in _MOLFILES
+    entries = _split_molfiles(lines) if is_molfile else _split_table(lines)
+    parser = _parse_molfile if is_molfile else _parse_smiles
+    records = []
+    for number, (line, title, text) in enumerate(entries, 1):
+        where = f"{source}, record {number}{f' ({_shorten(title)})' if title else ''}, line {line}"
+        stem = path.name[: len(plain.stem)]
+        records.append(Record(where, title or f"{stem}_{number}", text, parser))
+    if not records:
+        raise InputError(f"{source}: the file is empty; it holds no molecules.")
+    return records
+
+
+def from_smiles(smiles: str) -> Chem.Mol:
+    """Returns a molecule with explicit hydrogens, in the order of its atom map if it has one."""
+    return Record(smiles, smiles, smiles, _parse_smiles).molecule()
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= 80 else f"{text[:77]}..."
+
+
+def read_text(path: Path) -> str:
+    """Reads a UTF-8 file, which may be gzipped, with any line endings."""
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise InputError(f"{path}: the file is over the limit of {MAX_BYTES // 10**6} MB.")
+        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(
+            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8."
+        ) from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the file cannot be read: {error}") from None
+
+
+def _split_molfiles(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Yields the first line number, the title and the text of each record."""
+    ends = [k for k, line in enumerate(lines) if line.strip() == "$$$$"]
+    for start, end in zip([0] + [k + 1 for k in ends], [*ends, len(lines)], strict=True):
+        block = lines[start:end]
+        if not "".join(block).strip():
+            continue
+        # Any of the three header lines may be blank, so count back from the line after them.
+        counts = next(
+            (k for k, line in enumerate(block) if re.search(r"\d +[Vv][23]000\s*$", line)), 3
+        )
+        header = ["", "", "", *block[:counts]][-3:]
+        body = "\n".join([*header, *block[counts:]])
+        yield start + max(counts - 3, 0) + 1, header[0].strip(), body
+
+
+def _split_table(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+    """Yields the line number, the name and the SMILES of each record."""
+    rows = [(k, line) for k, line in enumerate(lines, 1) if line.strip(' \t,;"')]
+    for position, (_, line) in enumerate(rows[:10]):
+        if _is_smiles(_split_line(line)[0]):
+            break
+        delimiter = max("\t,;", key=line.count) if re.search("[\t,;]", line) else " "
+        headings = _split_cells(line.lstrip("# "), delimiter)
+        smiles = [k for k, text in enumerate(headings) if _SMILES_HEADING.fullmatch(text)]
+        names = [k for k, text in enumerate(headings) if _NAME_HEADING.fullmatch(text)]
+        if not smiles or (delimiter == " " and len(headings) > 1 and not names):
+            continue
+        rows = rows[position + 1 :]
+        if delimiter == " " and smiles[0] == 0:
+            break
+        for number, row in rows:
+            cells = _split_cells(row, delimiter) + [""] * len(headings)
+            yield number, cells[names[0]] if names else "", cells[smiles[0]]
+        return
+    for number, line in rows:
+        if not line.lstrip().startswith("#"):
+            text, name = _split_line(line)
+            yield number, name, text
+
+
+def _split_cells(line: str, delimiter: str) -> list[str]:
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return [line]
+    return [cell.strip() for cell in cells]
+
+
+def _split_line(line: str) -> tuple[str, str]:
+    found = _SMILES_THEN_NAME.fullmatch(line.strip())
+    return (found[1], found[2].split("\t")[0].strip('"')) if found else (line, "")
+
+
+def _is_smiles(text: str) -> bool:
+    try:
+        return bool(_parse_smiles(text).GetNumAtoms())
+    except InputError:
+        return False
+
+
+def _parse_smiles(text: str) -> Chem.Mol:
+    if len(text) > _MAX_SMILES_LENGTH:
+        raise InputError(f"its SMILES is over the limit of {_MAX_SMILES_LENGTH:,} characters.")
+    options = Chem.SmilesParserParams()
+    options.removeHs = options.sanitize = options.parseName = False
+    with _rdkit_messages() as messages:
+        # RDKit would stop at a character outside ASCII, and return the part before it.
+        molecule = Chem.MolFromSmiles(text, options) if text.isascii() else None
+    if molecule is None:
+        cause = re.sub(
+            r"SMILES Parse Error: | (while parsing|for input):.*", "", "".join(messages[:1])
+        )
+        raise InputError(f"{_shorten(text)!r} is not a valid SMILES: {cause or 'it is not ASCII'}.")
+    Chem.SetBondStereoFromDirections(molecule)
+    tags = [atom.GetAtomMapNum() for atom in molecule.GetAtoms()]
+    if tags and sorted(tags) == list(range(1, len(tags) + 1)):
+        return Chem.RenumberAtoms(molecule, sorted(range(len(tags)), key=tags.__getitem__))
+    return molecule
+
+
+def _parse_molfile(text: str) -> Chem.Mol:
+    n_ends = len(re.findall(r"^M  END", text, re.MULTILINE))
+    if n_ends != 1:
+        raise InputError(
+            "it holds several molecules with no $$$$ line between them."
+            if n_ends
+            else "it has no 'M  END' line, so it is cut off or is not a molfile."
+        )
+    with _rdkit_messages() as messages:
+        molecule = Chem.MolFromMolBlock(text, sanitize=False, removeHs=False)
+    if molecule is None:
+        raise InputError(f"it is not a valid molfile: {' '.join(messages[-1:])} of the record.")
+    # Without sanitising, RDKit only marks the directions of bonds beside a double bond.
+    Chem.SetBondStereoFromDirections(molecule)
+    return molecule
+
+
+@contextmanager
+def _rdkit_messages() -> Iterator[list[str]]:
+    """Collects what RDKit would print, which is its only account of why parsing failed."""
+    messages: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        messages.append(re.sub(r"^\[.*?\] ", "", record.getMessage()).strip())
+        return False
+
+    logger = logging.getLogger("rdkit")
+    logger.addFilter(keep)
+    rdBase.LogToPythonLogger()
+    try:
+        yield messages
+    finally:
+        logger.removeFilter(keep)

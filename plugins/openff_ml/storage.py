@@ -1,0 +1,66 @@
+"""Writes results so that a crash, a full disk or a second run cannot damage earlier ones."""
+
+import io
+import os
+import uuid
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from numpy.typing import NDArray
+
+from openff_ml.errors import InputError
+
+Arrays = dict[str, NDArray[Any]]
+
+
+def write_files(contents: Mapping[Path, bytes]) -> None:
+    """Writes every file in full before any of them replaces an earlier one."""
+    drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}") for path in contents}
+    try:
+        for path, draft in drafts.items():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with draft.open("wb") as file:
+                file.write(contents[path])
+                file.flush()
+                os.fsync(file.fileno())
+        for path, draft in drafts.items():
+            draft.replace(path)
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
+def save_arrays(path: Path, arrays: Arrays, *, compress: bool = False) -> None:
+    """Writes named arrays atomically as an ``.npz`` file."""
+    buffer = io.BytesIO()
+    save: Any = np.savez_compressed if compress else np.savez
+    save(buffer, **arrays)
+    write_files({path: buffer.getvalue()})
+
+
+def load_arrays(path: Path) -> Arrays | None:
+    """Reads what `save_arrays` wrote, or returns None if it is missing or cut off."""
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+            return dict(archive)
+    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+        return None
+
+
+@contextmanager
+def claim(directory: Path) -> Iterator[None]:
+    """Makes an output folder, and keeps other runs out of it for the duration."""
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(directory / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise InputError(f"{directory}: another run is writing to this folder.") from None
+    except OSError as error:
+        raise InputError(f"{directory}: cannot be the output folder: {error.strerror}.") from None
+    with lock:
+        yield

@@ -1,0 +1,1 @@
+"""The resumable stages that turn lists of molecules into labels, and labels into models."""

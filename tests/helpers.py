@@ -1,0 +1,68 @@
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import openmm
+from openff.toolkit import Molecule
+from rdkit import Chem
+
+from openff_ani.molecules import atomic_numbers, embed
+from openff_ml.readers import from_smiles
+
+ROOT = Path(__file__).parents[1]
+
+
+def conformers(smiles, n=1):
+    """Returns atomic numbers, and conformers in Å."""
+    molecule = embed(from_smiles(smiles), n, seed=7)
+    return atomic_numbers(molecule), np.array([c.GetPositions() for c in molecule.GetConformers()])
+
+
+def to_openff(smiles):
+    molecule = embed(from_smiles(smiles), 1, seed=7)
+    return Molecule.from_rdkit(molecule, allow_undefined_stereo=True, hydrogens_are_explicit=True)
+
+
+def read_charge_set(path):
+    with gzip.open(path, "rt") as file:
+        return [json.loads(line) for line in file]
+
+
+def molblock(smiles, name=""):
+    molecule = embed(from_smiles(smiles), 1, seed=7)
+    molecule.SetProp("_Name", name)
+    return Chem.MolToMolBlock(molecule)
+
+
+def make_context(system, coordinates, integrator=None, platform="Reference"):
+    integrator = integrator or openmm.VerletIntegrator(0.001)
+    context = openmm.Context(system, integrator, openmm.Platform.getPlatformByName(platform))
+    context.setPositions(coordinates / 10)
+    return context
+
+
+def energy_and_forces(context):
+    """In kcal/mol and kcal/mol/Å."""
+    state = context.getState(getEnergy=True, getForces=True)
+    energy = state.getPotentialEnergy().value_in_unit(openmm.unit.kilocalorie_per_mole)
+    per_angstrom = openmm.unit.kilocalorie_per_mole / openmm.unit.angstrom
+    return energy, state.getForces(asNumpy=True).value_in_unit(per_angstrom)
+
+
+def system_charges(system):
+    (force,) = (f for f in system.getForces() if isinstance(f, openmm.NonbondedForce))
+    return np.array(
+        [force.getParticleParameters(i)[0]._value for i in range(force.getNumParticles())]
+    )
+
+
+def assert_runs(system, coordinates, picoseconds):
+    integrator = openmm.LangevinMiddleIntegrator(300, 1, 0.002)
+    integrator.setRandomNumberSeed(1)
+    context = make_context(system, coordinates, integrator)
+    openmm.LocalEnergyMinimizer.minimize(context, maxIterations=100)
+    integrator.step(500 * picoseconds)
+    energy, forces = energy_and_forces(context)
+    assert np.isfinite(energy)
+    assert np.abs(forces).max() < 1000

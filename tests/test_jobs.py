@@ -1,0 +1,42 @@
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from openff_ml import InputError
+from openff_ml.jobs import run_jobs
+from openff_ml.storage import claim, write_files
+
+calls = []
+
+
+@dataclass(frozen=True)
+class Square:
+    value: int
+
+    def run(self):
+        calls.append(self.value)
+        return {"square": np.array(self.value**2)}
+
+
+def test_only_missing_or_damaged_results_are_computed(tmp_path):
+    run_jobs([Square(2)], tmp_path, workers=1)
+    (damaged,) = tmp_path.iterdir()
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    run_jobs([Square(3)], tmp_path, workers=1)
+    calls.clear()
+    results = run_jobs([Square(4), Square(3), Square(2)], tmp_path, workers=1)
+    assert [result["square"] for result in results] == [16, 9, 4]
+    assert calls == [4, 2]
+
+
+def test_a_failed_write_replaces_nothing(tmp_path):
+    (tmp_path / "old").write_text("kept")
+    with pytest.raises(OSError):
+        write_files({tmp_path / "old": b"new", tmp_path / "old" / "impossible": b""})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+def test_two_runs_cannot_share_a_folder(tmp_path):
+    with claim(tmp_path), pytest.raises(InputError, match="another run"), claim(tmp_path):
+        pass

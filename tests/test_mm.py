@@ -1,0 +1,65 @@
+import numpy as np
+import openmm
+import pytest
+from helpers import conformers, energy_and_forces, make_context, to_openff
+from openff.toolkit import ForceField
+from rdkit.Chem import rdMolTransforms
+
+from openff_ani.geometry import dihedrals
+from openff_ani.minimise import minimise
+from openff_ani.molecules import bond_indices, embed
+from openff_gnncharges import predict_charges, with_charge_method
+from openff_ml import InputError, mm
+from openff_ml.readers import from_smiles
+
+
+@pytest.fixture(scope="module")
+def sage():
+    return with_charge_method("openff_unconstrained-2.3.0.offxml")
+
+
+def both_systems(force_field, smiles):
+    molecule = from_smiles(smiles)
+    labels, (charges,) = mm.label(force_field, molecule), predict_charges([molecule])
+    ours = mm.build_system(force_field, molecule, labels, charges)
+    return ours, force_field.create_openmm_system(to_openff(smiles).to_topology())
+
+
+@pytest.mark.parametrize(
+    "smiles",
+    ["CC(=O)Nc1ccc(O)cc1", "N#CC1CC1S(=O)(=O)N", "[NH3+]C(CBr)C(=O)[O-]", "COP(=O)(O)OC", "C"],
+)
+def test_energies_and_forces_agree_with_openmm(sage, smiles):
+    ours, theirs = both_systems(sage, smiles)
+    x = conformers(smiles, 3)[1]
+    x += np.random.default_rng(0).normal(0, 0.08, x.shape)
+    for conformer, energy, forces in zip(x, *ours.evaluate(x), strict=True):
+        expected = energy_and_forces(make_context(theirs, conformer))
+        assert energy == pytest.approx(expected[0], abs=1e-4)
+        assert forces == pytest.approx(expected[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("smiles", ["CC(=O)Nc1ccc(O)cc1", "N#CCc1ccccc1", "CC#CCO"])
+def test_openmm_cannot_improve_on_our_minima(sage, smiles):
+    ours, theirs = both_systems(sage, smiles)
+    start = conformers(smiles, 3)[1]
+    minima = minimise(ours.evaluate, start, bond_indices(from_smiles(smiles)), tolerance=1e-5)
+    assert minima.converged.all()
+    for conformer, energy in zip(minima.coordinates, minima.energies, strict=True):
+        context = make_context(theirs, conformer)
+        openmm.LocalEnergyMinimizer.minimize(context, 0.1)
+        assert energy_and_forces(context)[0] == pytest.approx(energy, abs=0.02)
+
+
+def test_dihedrals_have_rdkits_sign():
+    molecule = embed(from_smiles("FC(Cl)C(O)N"), 1, seed=1)
+    conformer = molecule.GetConformer()
+    ours = dihedrals(conformer.GetPositions()[None], np.array([[0, 1, 3, 4]]))[0]
+    assert ours.item() == pytest.approx(rdMolTransforms.GetDihedralRad(conformer, 0, 1, 3, 4))
+
+
+def test_what_we_would_get_wrong_is_refused(sage):
+    with pytest.raises(InputError, match="VirtualSites"):
+        mm.check_supported(with_charge_method(ForceField("openff-2.3.0.offxml", "opc.offxml")))
+    with pytest.raises(InputError, match="does not cover B2"):
+        mm.label(sage, from_smiles("CB(C)C"))

@@ -1,0 +1,251 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import openmm
+import pytest
+from helpers import (
+    assert_runs,
+    conformers,
+    energy_and_forces,
+    make_context,
+    molblock,
+    read_charge_set,
+    system_charges,
+    to_openff,
+)
+from openff.toolkit import ForceField, Molecule
+from rdkit import Chem
+
+import openff_ml
+from openff_ani import scan_torsion
+from openff_ani.geometry import dihedrals
+from openff_gnncharges import predict_charges, with_charge_method
+from openff_ml.bespoke import scanning
+from openff_ml.bespoke.rotors import NotScannedError, make_rotor
+from openff_ml.cli import main
+from openff_ml.readers import from_smiles
+
+# Sage is over 1 kcal/mol wrong for the first, which is also the core of the next two.
+SERIES = {
+    "biaryl": "c1ccsc1-c1nccs1",
+    "amine": "[NH3+]CCc1ccsc1-c1nccs1",
+    "<b>&'odd'": "CC(C)(C)c1csc(c1)-c1nccs1",
+    "R": "C[C@@H](F)C(=O)OC",
+    "S": "C[C@H](F)C(=O)OC",
+    "ethanol": "CCO",
+    "water": "O",
+}
+OUTPUTS = ("force-field.offxml", "report.html", "report.json")
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("series")
+    (folder / "series.sdf").write_text(
+        "".join(f"{molblock(s, n)}$$$$\n" for n, s in SERIES.items())
+    )
+    command = ["openff-ml", "parameterize", "series.sdf", "-o", "out"]
+    finished = subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True)
+    assert "Scanning" in finished.stderr
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def force_field(folder):
+    return ForceField(str(folder / "force-field.offxml"))
+
+
+@pytest.fixture(scope="module")
+def report(folder):
+    return json.loads((folder / "report.json").read_text())
+
+
+def bespoke_torsions(force_field, molecule):
+    labels = force_field.label_molecules(molecule.to_topology())[0]["ProperTorsions"]
+    return {atoms: p.id for atoms, p in labels.items() if "bespoke" in p.id}
+
+
+def test_each_ligand_runs_with_our_charges(force_field):
+    for smiles in list(SERIES.values())[:-1]:
+        system = force_field.create_openmm_system(to_openff(smiles).to_topology())
+        expected = predict_charges([from_smiles(smiles)])[0]
+        assert system_charges(system) == pytest.approx(expected, abs=1e-5)
+        assert_runs(system, conformers(smiles)[1][0], picoseconds=2)
+    water = force_field.create_openmm_system(to_openff("O").to_topology())
+    assert system_charges(water) == pytest.approx([-0.834, 0.417, 0.417])
+
+
+def test_a_stock_toolkit_needs_nothing_of_ours(folder):
+    script = f"""
+import sys
+from openff.toolkit import ForceField, Molecule
+from openff.toolkit.utils import GLOBAL_TOOLKIT_REGISTRY as registry
+force_field = ForceField({str(folder / "force-field.offxml")!r})
+for toolkit in registry.registered_toolkits:
+    if "GNN" in toolkit.toolkit_name:
+        registry.deregister_toolkit(toolkit)
+force_field.create_openmm_system(Molecule.from_smiles({SERIES["amine"]!r}).to_topology())
+assert "openff_gnncharges.model" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_new_terms_reach_the_fitted_bonds_and_nothing_else(force_field, report):
+    used = set()
+    for ligand in report["ligands"]:
+        molecule = Molecule.from_mapped_smiles(ligand["mapped_smiles"])
+        fitted = {frozenset(b["atoms"]) for b in ligand["bonds"] if b["status"] == "fitted"}
+        paths = [tuple(atom.molecule_atom_index for atom in path) for path in molecule.propers]
+        found = bespoke_torsions(force_field, molecule)
+        assert {min(p, p[::-1]) for p in paths if frozenset(p[1:3]) in fitted} == {
+            min(p, p[::-1]) for p in found
+        }
+        used.update(found.values())
+    assert used == {p.id for p in force_field["ProperTorsions"].parameters if "bespoke" in p.id}
+    for stranger in ("Cc1ccsc1-c1nccs1", "CC(=O)NC(Cc1ccccc1)C(=O)NC", "CCC(F)C(=O)OC"):
+        assert not bespoke_torsions(force_field, to_openff(stranger))
+
+
+def test_openmm_confirms_the_reported_profiles(force_field, report, ani8):
+    """Relaxes the scan in OpenMM, with the written file, under the documented restraints."""
+    (bond,) = (b for b in report["ligands"][0]["bonds"] if b["status"] == "fitted")
+    molecule = Molecule.from_mapped_smiles(report["ligands"][0]["mapped_smiles"])
+    scan = scan_torsion(molecule, bond["dihedral"], ani8)
+    assert scan.energies == pytest.approx(bond["profiles"]["reference"], abs=0.1)
+    for key, field in (
+        ("before", with_charge_method("openff-2.3.0.offxml")),
+        ("after", force_field),
+    ):
+        energies = []
+        physical = field.create_openmm_system(molecule.to_topology())
+        for x in scan.coordinates:
+            system = openmm.XmlSerializer.clone(physical)
+            hold = openmm.PeriodicTorsionForce()
+            target = dihedrals(x[None], np.array([bond["dihedral"]]))[0].item()
+            hold.addTorsion(*bond["dihedral"], 1, target + np.pi, 5e4)
+            tether = openmm.CustomExternalForce("209.2 * ((x-a)^2 + (y-b)^2 + (z-c)^2)")
+            for name in "abc":
+                tether.addPerParticleParameter(name)
+            for i, atom in enumerate(molecule.atoms):
+                if atom.atomic_number > 1:
+                    tether.addParticle(i, x[i] / 10)
+            system.addForce(hold)
+            system.addForce(tether)
+            context = make_context(system, x)
+            openmm.LocalEnergyMinimizer.minimize(context, 0.5)
+            relaxed = context.getState(getPositions=True).getPositions(asNumpy=True)._value
+            energies.append(energy_and_forces(make_context(physical, 10 * relaxed))[0])
+        assert np.std(energies - scan.energies) == pytest.approx(bond[f"rmse_{key}"], abs=0.06)
+    assert bond["rmse_after"] < 0.5 * bond["rmse_before"]
+
+
+def test_the_report_accounts_for_every_bond(folder, report):
+    assert [ligand["name"] for ligand in report["ligands"]] == list(SERIES)
+    assert report["settings"]["charge_method"] == "gnn-am1bcc-v1"
+    assert report["versions"]["openff-ml"] == openff_ml.__version__
+    page = (folder / "report.html").read_text()
+    bonds = [bond for ligand in report["ligands"] for bond in ligand["bonds"]]
+    assert {bond["status"] for bond in bonds} >= {"fitted", "skipped", "uncovered"}
+    for bond in bonds:
+        assert bond["label"] in page
+        assert bool(bond["reason"]) != (bond["status"] == "fitted")
+        assert bond.get("rmse_after", 0) <= bond.get("rmse_before", 0)
+    assert page.count('aria-label="Torsion profiles"') == sum("profiles" in bond for bond in bonds)
+    assert "<b>&'odd'" not in page
+    assert not re.search(r"""<script|(src|href)=["'](?!#|data:)""", page)
+
+
+def test_a_second_run_reuses_the_scans(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(scanning, "scan_torsion", None)
+    copy = shutil.copytree(folder, tmp_path / "out")
+    outcome = openff_ml.parameterize(folder.parent / "series.sdf", copy, workers=1)
+    assert outcome.earlier is None
+    assert (copy / OUTPUTS[0]).read_bytes() == (folder / OUTPUTS[0]).read_bytes()
+
+
+def test_bad_records_are_named_and_the_rest_are_done(folder, tmp_path, capsys):
+    copy, path = shutil.copytree(folder, tmp_path / "out"), tmp_path / "mixed.sdf"
+    blocks = [molblock("CCN", "good"), molblock("CCO", "cut")[:150], molblock("CB(O)O", "boronic")]
+    path.write_text("\n$$$$\n".join([*blocks, molblock("C[NH3+].[Cl-]", "salt")]))
+    assert main(["parameterize", str(path), "-o", str(copy), "-q"]) == 1
+    errors = capsys.readouterr().err
+    assert re.search(r"mixed.sdf, record 2 \(cut\).*cut off", errors)
+    assert re.search(r"mixed.sdf, record 3 \(boronic\).*atom 2 is boron", errors)
+    assert re.search(r"mixed.sdf, record 4 \(salt\).*2 separate pieces", errors)
+    report = json.loads((copy / "report.json").read_text())
+    assert [ligand["name"] for ligand in report["ligands"]] == ["good"]
+    (earlier,) = (copy / "earlier").iterdir()
+    assert all((earlier / name).read_bytes() == (folder / name).read_bytes() for name in OUTPUTS)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["empty.sdf"], "empty.sdf: the file is empty"),
+        (["C[Si](C)(C)C"], "atom 2 is silicon"),
+        (["CCO", "--force-field", "absent.offxml"], "absent.offxml cannot be the base"),
+        (["CCO", "--charge-method", "am1bcc"], "gnn-am1bcc"),
+        (["CCO", "--reference", "ani9"], "ani9"),
+        (["CCOCC", "--reference", "."], "not a readable ANI model"),
+    ],
+)
+def test_a_failed_run_changes_nothing(folder, tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    copy = shutil.copytree(folder, tmp_path / "out")
+    (tmp_path / "empty.sdf").touch()
+    assert main(["parameterize", *arguments, "-o", "out"]) == 1
+    assert message in capsys.readouterr().err
+    assert all((copy / name).read_bytes() == (folder / name).read_bytes() for name in OUTPUTS)
+
+
+def test_a_failed_scan_leaves_the_base_terms(tmp_path, monkeypatch):
+    def fail(*_, **__):
+        raise ValueError("no conformer")
+
+    monkeypatch.setattr(scanning, "scan_torsion", fail)
+    outcome = openff_ml.parameterize("CCCC", tmp_path, workers=1)
+    (bond,) = (b for b in outcome.report["ligands"][0]["bonds"] if b["status"] == "failed")
+    assert "no conformer" in bond["reason"]
+    assert not bespoke_torsions(outcome.force_field, to_openff("CCCC"))
+
+
+@pytest.mark.parametrize(
+    ("smiles", "bond", "expected"),
+    [
+        ("COc1ccc(Br)cc1", (1, 2), "COc1ccc(Cl)cc1"),
+        ("COc1ccc(C(=O)[O-])cc1", (1, 2), "COc1ccc(C(=O)O)cc1"),
+        ("COc1ccc([NH3+])cc1", (1, 2), "COc1ccc(N)cc1"),
+        ("COc1ccc([N+](=O)[O-])cc1", (1, 2), "COc1ccc([N+](=O)[O-])cc1"),
+        ("COc1ccc([O-])cc1", (1, 2), "O7 is charged"),
+        ("COc1ccccc1Br", (1, 2), "Br9, which is too near"),
+        ("CCC[NH3+]", (1, 2), "N4 is charged"),
+        ("CC=CC", (1, 2), "double bond"),
+        ("CCC#N", (1, 2), "linear"),
+    ],
+)
+def test_fragments_suit_the_reference_or_say_why_not(smiles, bond, expected):
+    try:
+        found = Chem.MolToSmiles(
+            Chem.RemoveHs(from_smiles(make_rotor(from_smiles(smiles), bond).smiles))
+        )
+    except NotScannedError as reason:
+        found = str(reason)
+    assert expected in found
+
+
+def test_the_tyk2_series_runs(data, tmp_path):
+    rows = read_charge_set(data / "charges/ligands-test.jsonl.gz")
+    rows = [row for row in rows if row["series"] == "jacs_set/tyk2"]
+    (tmp_path / "tyk2.smi").write_text("".join(f"{r['mapped_smiles']} {r['name']}\n" for r in rows))
+    assert main(["parameterize", str(tmp_path / "tyk2.smi"), "-o", str(tmp_path), "-q"]) == 0
+    force_field = ForceField(str(tmp_path / "force-field.offxml"))
+    assert len(rows) == 15
+    for row in rows:
+        molecule = Molecule.from_mapped_smiles(row["mapped_smiles"], allow_undefined_stereo=True)
+        assert bespoke_torsions(force_field, molecule)
+        system = force_field.create_openmm_system(molecule.to_topology())
+        assert_runs(system, np.array(row["conformer"]), picoseconds=10)

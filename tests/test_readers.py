@@ -1,0 +1,87 @@
+import gzip
+
+import pytest
+from helpers import molblock
+from rdkit import Chem
+
+from openff_ml import InputError, readers
+
+SMILES = ["C[C@H](N)/C=C\\F", "O=[N+]([O-])c1cc[nH]c1"]
+EXPECTED = [(name, Chem.CanonSmiles(s)) for name, s in zip(("lig a", "b"), SMILES, strict=True)]
+A, B = SMILES
+SDF = f"{molblock(A, 'lig a')}> <note>\nx\n\n$$$$\n{molblock(B, 'b')}$$$$\n"
+
+
+def flat_sdf(write):
+    molecules = [Chem.MolFromSmiles(f"{s} {name}") for name, s in EXPECTED]
+    return "$$$$\n".join(map(write, molecules))
+
+
+def read(path, contents):
+    path.write_bytes(contents if isinstance(contents, bytes) else contents.encode())
+    records = readers.read_records(path)
+    return [(r.name, Chem.MolToSmiles(Chem.RemoveHs(r.molecule()))) for r in records]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents"),
+    {
+        "plain.sdf": SDF,
+        "WINDOWS.SDF": "\ufeff" + SDF.replace("\n", "\r\n"),
+        "blank-lines.sdf": "\n\n" + SDF.replace("$$$$\n", "$$$$\n\n"),
+        "no-terminator.sdf": SDF.removesuffix("$$$$\n"),
+        "zipped.sdf.gz": gzip.compress(SDF.encode()),
+        "flat-without-hydrogens.sdf": flat_sdf(Chem.MolToMolBlock),
+        "v3000.sdf": flat_sdf(Chem.MolToV3KMolBlock),
+        "plain.smi": f"{A} lig a\n{B} b\n",
+        "windows.smi": f"\ufeff\r\n# my series\r\n{A}\tlig a\t5.2\r\n\r\n{B}\tb\t6.1",
+        "header.smi": f"SMILES Name\n{A} lig a\n{B} b\n",
+        "extended.smi": f"{A} |a:1| lig a\n{B} b\n",
+        "headless.csv": f'"{A}","lig a"\n{B},b\n',
+        "sheet.csv": f"Series 4;;\n\nID;pIC50;Canonical SMILES\nlig a;5,2;{A}\n;;\nb;6,1;{B}\n",
+        "labelled.smi": f"[13CH3:7]{A[1:]} lig a\n{B} b\n",
+    }.items(),
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_files_as_people_save_them(tmp_path, name, contents):
+    assert read(tmp_path / name, contents) == EXPECTED
+
+
+def test_an_untitled_record_is_named_after_its_place(tmp_path):
+    assert read(tmp_path / "Lig.mol", molblock("CCO")) == [("Lig_1", "CCO")]
+
+
+def test_a_string_is_a_smiles_and_atom_maps_set_the_order():
+    (record,) = readers.read_records("[H:3][O:2][H:1]")
+    assert [atom.GetSymbol() for atom in record.molecule().GetAtoms()] == ["H", "O", "H"]
+
+
+@pytest.mark.parametrize(
+    ("name", "contents", "message"),
+    [
+        ("a.smi", "C1CC x", "unclosed ring"),
+        ("a.smi", "CC\u2013O x", "not a valid SMILES"),
+        ("a.smi", "CN(C)(C)C x", r"atom 2 \(N\) has too many bonds"),
+        ("a.smi", "c1ccnc1 x", "aromatic"),
+        ("a.smi", "C~C x", "no ordinary order"),
+        ("a.sdf", molblock("CCO")[:200], "cut off"),
+        ("a.sdf", molblock("CCO").replace(" O ", " Zz"), "Zz"),
+        ("a.sdf", molblock("CCO") * 2, "several molecules"),
+        ("a.sdf", " \n", "a.sdf: the file is empty"),
+        ("a.smi", "CCO x\nCCN \xe9".encode("latin-1"), "a.smi, line 2: this is not UTF-8"),
+        ("a.smi.gz", b"CCO", "cannot be read"),
+        ("a.docx", "CCO", "must end in one of"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_errors_name_the_cause(tmp_path, name, contents, message):
+    with pytest.raises(InputError, match=message):
+        read(tmp_path / name, contents)
+
+
+def test_missing_and_oversized_files_are_refused(tmp_path, monkeypatch):
+    with pytest.raises(InputError, match=r"absent\.sdf: no such file"):
+        readers.read_records("absent.sdf")
+    monkeypatch.setattr(readers, "MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="over the limit"):
+        read(tmp_path / "big.smi.gz", gzip.compress(b"C\n" * 1000))
