@@ -126,7 +126,7 @@ class _Force(torch.nn.Module):
         networks, species, self.self_energy = model.bind(numbers, atoms)
         self.settings = model.ensemble.featurisation
         self.depth = len(networks[0].weights)
-        self.layers = torch.nn.ModuleList(
+        self.layers: Any = torch.nn.ModuleList(
             _Layer(*tensors) for network in networks for tensors in zip(*network, strict=True)
         )
         self.register_buffer("atoms", torch.tensor(atoms))
@@ -134,11 +134,8 @@ class _Force(torch.nn.Module):
         self.length_scale, self.energy_scale = ANGSTROM_PER_NM, KCAL_PER_HARTREE * KJ_PER_KCAL
 
     def forward(self, positions: Tensor, box: Optional[Tensor] = None) -> tuple[Tensor, Tensor]:
-        weights: list[Tensor] = []
-        biases: list[Tensor] = []
-        for layer in self.layers:
-            weights.append(layer.weight)
-            biases.append(layer.bias)
+        weights = [layer.weight for layer in self.layers]
+        biases = [layer.bias for layer in self.layers]
         networks = [
             Network(weights[k : k + self.depth], biases[k : k + self.depth])
             for k in range(0, len(weights), self.depth)

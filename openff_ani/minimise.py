@@ -5,7 +5,7 @@ does, because rotors turn along arcs and stiff bonds no longer set the step.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -64,7 +64,7 @@ def minimise(
         shifts = x - coordinates[which]
         pulls = springs[:, None] * shifts
         totals = energies + 0.5 * ((turns**2).sum(1) + (pulls * shifts).sum((1, 2)))
-        inverse = np.linalg.inv(jacobian.transpose(0, 2, 1) @ jacobian)
+        inverse: Any = np.linalg.inv(jacobian.transpose(0, 2, 1) @ jacobian)
         gradient = (pulls - forces).reshape(len(x), -1)
         gradient += _apply(jacobian[:, : len(quartets)].transpose(0, 2, 1), turns)
         slopes = _apply(jacobian, _apply(inverse, gradient))

@@ -39,7 +39,7 @@ class ChargeModel:
     def predict(self, molecules: Sequence[Features]) -> list[NDArray[np.float64]]:
         """Returns each molecule's ``(n_atoms,)`` charges in e."""
         features = concatenate(molecules) if len(molecules) > 1 else molecules[0]
-        parameters = predict_parameters(self.weights, features.atoms, features.neighbour_mean())
+        parameters = predict_parameters(self.weights, features.atoms, features.neighbour_mean().dot)
         electronegativity, hardness = np.array(parameters, dtype=np.float64)
         charges, _ = equilibrate(
             electronegativity,

@@ -4,14 +4,14 @@ These functions use only operators that NumPy and torch share, so that one defin
 inference, which need not wait for torch to import, and training.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-Array = Any  # all NumPy arrays and SciPy sparse matrices, or all torch tensors
+Array = Any  # all NumPy arrays, or all torch tensors
 
 
 def predict_parameters(
-    weights: Mapping[str, Array], atoms: Array, neighbour_mean: Array
+    weights: Mapping[str, Array], atoms: Array, neighbour_mean: Callable[[Array], Array]
 ) -> tuple[Array, Array]:
     """Returns each atom's electronegativity and hardness.
 
@@ -19,25 +19,33 @@ def predict_parameters(
         weights: ``sage.K.self``, ``sage.K.neighbours`` and ``sage.K.bias`` for each convolution,
             then ``readout.K.weight`` and ``readout.K.bias`` for each dense layer.
         atoms: ``(n_atoms, n_features)``.
-        neighbour_mean: The sparse matrix that averages over bonded atoms.
+        neighbour_mean: A function that averages features over bonded atoms.
     """
-    hidden, k = atoms, 0
-    while f"sage.{k}.bias" in weights:
+
+    def dense(k: int, inputs: Array) -> Array:
+        return inputs @ weights[f"readout.{k}.weight"] + weights[f"readout.{k}.bias"]
+
+    hidden = atoms
+    for k in range(sum(name.endswith(".self") for name in weights)):
         own = hidden @ weights[f"sage.{k}.self"] + weights[f"sage.{k}.bias"]
-        hidden = (own + (neighbour_mean @ hidden) @ weights[f"sage.{k}.neighbours"]).clip(min=0)
-        k += 1
-    k = 0
-    while f"readout.{k + 1}.bias" in weights:
-        hidden = (hidden @ weights[f"readout.{k}.weight"] + weights[f"readout.{k}.bias"]).clip(
-            min=0
-        )
-        k += 1
-    outputs = hidden @ weights[f"readout.{k}.weight"] + weights[f"readout.{k}.bias"]
+        hidden = _relu(own + neighbour_mean(hidden) @ weights[f"sage.{k}.neighbours"])
+    last = sum(name.endswith(".weight") for name in weights) - 1
+    for k in range(last):
+        hidden = _relu(dense(k, hidden))
+    outputs = dense(last, hidden)
     return outputs[:, 0], 1 + outputs[:, 1] ** 2
 
 
+def _relu(values: Array) -> Array:
+    # torch has clip too, but its derivative is several times slower.
+    return values.relu() if hasattr(values, "relu") else values.clip(min=0)
+
+
 def equilibrate(
-    electronegativity: Array, hardness: Array, formal_charges: Array, fragment_sum: Any
+    electronegativity: Array,
+    hardness: Array,
+    formal_charges: Array,
+    fragment_sum: Callable[[Array], Array],
 ) -> tuple[Array, Array]:
     """Minimises the sum of ``e·d + h·d²/2``, where ``d`` is a charge less its formal charge.
 

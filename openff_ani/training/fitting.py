@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -84,10 +85,14 @@ class MemberObjective:
         self.parameters = [
             t.requires_grad_() for n in member.networks for t in n.weights + n.biases
         ]
-        self.learning_rates = [
-            settings.input_learning_rate if k == 0 else settings.learning_rate
-            for network in member.networks
-            for k in range(2 * len(network.weights))
+        inputs = [network.weights[0] for network in member.networks]
+        others = [t for network in member.networks for t in network.weights[1:] + network.biases]
+        groups: list[dict[str, Any]] = [
+            {"params": inputs, "lr": settings.input_learning_rate},
+            {"params": others},
+        ]
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Adam(groups, settings.learning_rate, betas=(0.9, 0.99), fused=True)
         ]
         self._member, self._samples, self._settings, self._seed = member, samples, settings, seed
         self._element_sets = np.array([np.isin(ELEMENTS, s.numbers) for s in samples]) @ (

@@ -1,8 +1,9 @@
 """The loss that a charge network is fitted to."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,7 +31,7 @@ class FitSettings:
     Attributes:
         n_steps: The number of batches.
         batch_size: The molecules in a batch.
-        learning_rate: Adam's peak rate.
+        learning_rate: The peak rate.
         n_convolutions: The GraphSAGE layers.
         n_readout: The hidden dense layers after them.
         width: The features in each layer.
@@ -44,7 +45,7 @@ class FitSettings:
     n_convolutions: int = 3
     n_readout: int = 4
     width: int = 128
-    locality_weight: float = 0.5
+    locality_weight: float = 0.25
 
 
 class ChargeObjective:
@@ -54,7 +55,14 @@ class ChargeObjective:
         self.weights = _initial_weights(settings, seed)
         self.n_steps = settings.n_steps
         self.parameters = [weight.requires_grad_() for weight in self.weights.values()]
-        self.learning_rates = [settings.learning_rate] * len(self.parameters)
+        # Muon, which suits only hidden layers, leaves a fifth less error than Adam in equal steps.
+        shape, rate = (settings.width, settings.width), settings.learning_rate
+        hidden = [p for p in self.parameters if p.shape == shape]
+        others = [p for p in self.parameters if p.shape != shape]
+        self.optimisers: list[torch.optim.Optimizer] = [
+            torch.optim.Muon(hidden, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Adam(others, rate, betas=(0.9, 0.99), fused=True),
+        ]
         self._examples, self._settings, self._seed = examples, settings, seed
         self._cumulative = np.cumsum([example.weight for example in examples])
 
@@ -65,8 +73,9 @@ class ChargeObjective:
         batch = [self._examples[index] for index in chosen]
         features = concatenate([example.features for example in batch])
         fragments = torch.from_numpy(features.fragments)
+        mean = functools.partial(_SparseProduct.apply, features.neighbour_mean())
         charges, shared = equilibrate(
-            *predict_parameters(self.weights, torch.from_numpy(features.atoms), _Mean(features)),
+            *predict_parameters(self.weights, torch.from_numpy(features.atoms), mean),
             torch.from_numpy(features.formal_charges),
             lambda values: torch.zeros_like(values).index_add(0, fragments, values)[fragments],
         )
@@ -75,26 +84,17 @@ class ChargeObjective:
         return misfit + self._settings.locality_weight * shared.abs().mean()
 
 
-class _Mean:
-    """`Features.neighbour_mean` for tensors; SciPy's sparse products are faster than torch's."""
+class _SparseProduct(torch.autograd.Function):
+    """Multiplies a tensor by a SciPy sparse matrix, which is faster than torch's own."""
 
-    def __init__(self, features: Features) -> None:
-        self._matrix = features.neighbour_mean()
+    @staticmethod
+    def forward(context: Any, matrix: Any, dense: Tensor) -> Tensor:
+        context.matrix = matrix
+        return torch.from_numpy(matrix @ dense.detach().numpy())
 
-    def __matmul__(self, values: Tensor) -> Tensor:
-        matrix = self._matrix
-
-        class Product(torch.autograd.Function):
-            @staticmethod
-            def forward(_: object, dense: Tensor) -> Tensor:
-                return torch.from_numpy(matrix @ dense.detach().numpy())
-
-            @staticmethod
-            def backward(_: object, *gradients: Tensor) -> Tensor:
-                return torch.from_numpy(matrix.T @ gradients[0].numpy())
-
-        result: Tensor = Product.apply(values)
-        return result
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> tuple[None, Tensor]:
+        return None, torch.from_numpy(context.matrix.T @ gradients[0].numpy())
 
 
 def _initial_weights(settings: FitSettings, seed: int) -> dict[str, Tensor]:

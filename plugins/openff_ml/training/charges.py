@@ -31,7 +31,7 @@ from openff_ml.training.settings import ChargeRecipe
 
 _MOPAC = "MOPAC AM1 + BCCs"
 _HELD_OUT_ONE_IN = 10
-_FEWEST_SIGHTINGS = 3  # molecules with a kind of bond, for the model to accept it
+_FEWEST_SIGHTINGS = 5  # molecules with a kind of bond, for the model to accept it
 _FULL_WEIGHT_ATOMS = 25  # larger table entries are drawn less often, or peptides would dominate
 
 _Labelled = tuple[Chem.Mol, NDArray[np.float64]]

@@ -8,7 +8,7 @@ class ChargeRecipe:
     """The molecules to label with MOPAC, the batches to train on, and the seed."""
 
     n_molecules: int = 20_000
-    n_steps: int = 40_000
+    n_steps: int = 36_000
     seed: int = 0
 
 
