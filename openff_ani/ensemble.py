@@ -70,12 +70,12 @@ def evaluate_atoms(
 
     counts: list[int] = torch.bincount(species, minlength=len(networks)).tolist()
     energies, gradients = [], []
-    for network, inputs in zip(networks, environments.values.split(counts, 1)):  # noqa: B905
+    for network, inputs in zip(networks, environments.values.t().split(counts)):  # noqa: B905
         energy, gradient = _run(network, inputs)
         energies.append(energy)
         gradients.append(gradient)
 
-    pulls = pair_gradients(environments, torch.cat(gradients, 1), len(networks))
+    pulls = pair_gradients(environments, torch.cat(gradients).t().contiguous(), len(networks))
     forces = pulls.new_zeros(3, len(species))
     forces.scatter_add_(1, pairs.first.expand(3, -1), pulls)
     forces.scatter_add_(1, pairs.second.expand(3, -1), -pulls)
@@ -83,20 +83,24 @@ def evaluate_atoms(
 
 
 def _run(network: Network, inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Returns the members' energies, and their mean's derivative by the inputs."""
+    """Returns the members' energies, and their mean's derivative by the ``(n_atoms, n)`` inputs.
+
+    Atoms are rows here, because BLAS is several times slower with a few columns than a few rows.
+    """
     weights, biases = network
     n_members, n_inputs, width = weights[0].shape
     first = weights[0].transpose(0, 1).reshape(n_inputs, n_members * width)
-    signal = torch.addmm(biases[0].reshape(-1, 1), first.t(), inputs).view(n_members, width, -1)
+    signal = torch.addmm(biases[0].flatten(), inputs, first)
+    signal = signal.view(-1, n_members, width).transpose(0, 1)
     activations = []
     for k in range(1, len(weights)):
         activations.append(torch.celu(signal, 0.1))
-        signal = torch.baddbmm(biases[k][:, :, None], weights[k].transpose(1, 2), activations[-1])
+        signal = torch.baddbmm(biases[k][:, None], activations[-1], weights[k])
 
-    gradient = (weights[-1] / n_members).expand_as(activations[-1])
+    gradient = (weights[-1].transpose(1, 2) / n_members).expand_as(activations[-1])
     for k in range(len(activations) - 1, -1, -1):
         # CELU's derivative in one pass, from its output.
         gradient = torch.ops.aten.elu_backward(gradient, 0.1, 1.0, 10.0, True, activations[k])
         if k > 0:
-            gradient = torch.bmm(weights[k], gradient)
-    return signal[:, 0], first @ gradient.reshape(n_members * width, -1)
+            gradient = torch.bmm(gradient, weights[k].transpose(1, 2))
+    return signal[:, :, 0], gradient.transpose(0, 1).reshape(-1, n_members * width) @ first.t()

@@ -47,17 +47,17 @@ class Graph:
         return valences
 
     def components(self, atoms: set[int]) -> list[list[int]]:
-        """Splits some atoms into connected pieces, each in depth-first order."""
+        """Splits some atoms into connected pieces, each in breadth-first order."""
         unseen, pieces = set(atoms), []
         for start in sorted(atoms):
-            piece, stack = [], [start]
-            while stack:
-                atom = stack.pop()
-                if atom in unseen:
-                    unseen.remove(atom)
-                    piece.append(atom)
-                    stack += self.neighbours[atom]
-            if piece:
+            if start in unseen:
+                unseen.remove(start)
+                piece = [start]
+                for atom in piece:
+                    for neighbour in self.neighbours[atom]:
+                        if neighbour in unseen:
+                            unseen.remove(neighbour)
+                            piece.append(neighbour)
                 pieces.append(piece)
         return pieces
 

@@ -21,6 +21,8 @@ _CHARGE_ENERGY = {
     15: {-1: 7, 1: 5},
     16: {-1: 5, 1: 7, 2: 14},
 }
+_CHEAPEST = 5
+_DEAREST_PAIR = 16  # of opposite charges, which replaces a bond beyond the octet
 _MOST_PARTIAL_FORMS = 200_000
 
 _Form = tuple[tuple[int, int], ...]  # the position and charge of each charged atom
@@ -58,6 +60,7 @@ def average_formal_charges(graph: Graph) -> list[float]:
                 for i in atoms
             ),
             sum(drawn[i] for i in atoms),
+            sum(_drawn_energy(graph.numbers[i], drawn[i], valences[i]) for i in atoms),
         )
         if averages is None:
             raise UnsupportedMoleculeError(
@@ -69,9 +72,15 @@ def average_formal_charges(graph: Graph) -> list[float]:
     return charges
 
 
+def _drawn_energy(element: int, charge: int, valence: int) -> int:
+    """Bounds what an atom as drawn adds to the energy of the best forms."""
+    excess = valence - _VALENCE[element] - max(charge, 0)
+    return _CHARGE_ENERGY[element].get(charge, 0) + _DEAREST_PAIR * max(excess, 0)
+
+
 @functools.lru_cache(maxsize=4096)
 def _average(
-    atoms: tuple[tuple[int, int], ...], later: tuple[tuple[int, ...], ...], total: int
+    atoms: tuple[tuple[int, int], ...], later: tuple[tuple[int, ...], ...], total: int, limit: int
 ) -> tuple[float, ...] | None:
     """Averages the best forms of one subgraph, or returns None if that cannot be done.
 
@@ -79,6 +88,7 @@ def _average(
         atoms: The element and the number of neighbours of each atom.
         later: For each atom, its neighbours that come after it.
         total: The charge of the subgraph.
+        limit: An energy that the best forms do not exceed.
     """
     # Atoms are settled one by one. Partial forms with the same open bonds and the same charge
     # have the same completions, so only the cheapest of them need be kept.
@@ -88,7 +98,10 @@ def _average(
         for (demand, so_far), (energy, forms) in states.items():
             incoming = demand.count(k)
             for n_pi, charge, cost in _options(element, degree):
-                if n_pi < incoming or abs(so_far + charge) > abs(total) + 4:
+                if (
+                    n_pi < incoming
+                    or energy + cost + _CHEAPEST * abs(total - so_far - charge) > limit
+                ):
                     continue
                 extended = {(*form, (k, charge)) for form in forms} if charge else forms
                 for opened in itertools.combinations_with_replacement(later[k], n_pi - incoming):

@@ -200,12 +200,14 @@ def _split_line(line: str) -> tuple[str, str]:
 
 def _is_smiles(text: str) -> bool:
     try:
-        return bool(_parse_smiles(text).GetNumAtoms())
+        return _parse_smiles(text) is not None
     except InputError:
         return False
 
 
 def _parse_smiles(text: str) -> Chem.Mol:
+    if not text:
+        raise InputError("it has no SMILES.")
     if len(text) > _MAX_SMILES_LENGTH:
         raise InputError(f"its SMILES is over the limit of {_MAX_SMILES_LENGTH:,} characters.")
     options = Chem.SmilesParserParams()

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 from openff.toolkit import ForceField
-from rdkit import Chem
 
 from openff_ani.geometry import Floats, dihedrals
 from openff_ani.minimise import Minima, minimise
@@ -84,11 +83,7 @@ class FitTorsions:
             reason = "The base force field is within the reference's own error."
             return _verdict("kept", reason) | profiles
 
-        ranks = Chem.CanonicalRankAtoms(_with_marked_bond(molecule), breakTies=False)
-        kinds = [
-            tuple(sorted([(ranks[a], ranks[0]), (ranks[d], ranks[1])])) for a, _, _, d in quartets
-        ]
-        membership = np.array([[kind == other for other in sorted(set(kinds))] for kind in kinds])
+        membership = _sort_into_kinds(self.charges[np.array(quartets)])
         weights = usable / (1 + (reference / _HALF_WEIGHT_AT) ** 2)
         amplitudes = np.zeros((membership.shape[1], len(PERIODICITIES)))
         # The energy is linear in the amplitudes at fixed geometry, and geometries barely follow.
@@ -128,11 +123,15 @@ def _verdict(status: str, reason: str) -> Arrays:
     return {"status": np.array(status), "reason": np.array(reason)}
 
 
-def _with_marked_bond(molecule: Chem.Mol) -> Chem.Mol:
-    marked = Chem.Mol(molecule)
-    for index in (0, 1):
-        marked.GetAtomWithIdx(index).SetAtomMapNum(1)
-    return marked
+def _sort_into_kinds(charges: Floats) -> NDArray[np.bool_]:
+    """Returns which of some torsions, given their atoms' charges, are of each kind.
+
+    Atoms that the charge network cannot tell apart are equivalent. Unlike a symmetry of the
+    drawing, that also holds for the two oxygens of a nitro group.
+    """
+    gaps = [np.abs(charges[:, None] - other).max(2) for other in (charges, charges[:, ::-1])]
+    kinds = (np.minimum(*gaps) < 1e-5).argmax(1)
+    return np.asarray(kinds[:, None] == np.unique(kinds))
 
 
 def _ridge(design: Floats, wanted: Floats, weights: Floats, widths: Floats) -> Floats:
