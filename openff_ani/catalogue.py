@@ -9,9 +9,14 @@ WEIGHTS = "weights.safetensors"
 _SHIPPED = Path(__file__).parent / "models"
 
 
+def shipped_models() -> dict[str, Path]:
+    """Returns the folder of each model that comes with the package."""
+    return {folder.name: folder for folder in _SHIPPED.iterdir()}
+
+
 def locate(model: str | os.PathLike[str]) -> Path:
     """Returns the folder of a shipped model's name, or of a path to a model or one of its files."""
-    shipped = {folder.name: folder for folder in _SHIPPED.iterdir()}
+    shipped = shipped_models()
     path = shipped.get(model, Path(model)) if isinstance(model, str) else Path(model)
     if not path.exists():
         raise FileNotFoundError(

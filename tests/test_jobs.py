@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from openff_ml import InputError
-from openff_ml.jobs import run_jobs
+from openff_ml.jobs import Runner
 from openff_ml.storage import claim, write_files
 
 calls = []
@@ -20,12 +20,13 @@ class Square:
 
 
 def test_only_missing_or_damaged_results_are_computed(tmp_path):
-    run_jobs([Square(2)], tmp_path, workers=1)
+    runner = Runner(tmp_path, workers=1)
+    runner.run([Square(2)], "")
     (damaged,) = tmp_path.iterdir()
     damaged.write_bytes(damaged.read_bytes()[:100])
-    run_jobs([Square(3)], tmp_path, workers=1)
+    runner.run([Square(3)], "")
     calls.clear()
-    results = run_jobs([Square(4), Square(3), Square(2)], tmp_path, workers=1)
+    results = runner.run([Square(4), Square(3), Square(2)], "")
     assert [result["square"] for result in results] == [16, 9, 4]
     assert calls == [4, 2]
 

@@ -36,6 +36,7 @@ SERIES = {
     "<b>&'odd'": "CC(C)(C)c1csc(c1)-c1nccs1",
     "R": "C[C@@H](F)C(=O)OC",
     "S": "C[C@H](F)C(=O)OC",
+    "symmetric": "CC(C)(C)C(O)C(C)(C)C",
     "ethanol": "CCO",
     "water": "O",
 }
@@ -165,6 +166,15 @@ def test_a_second_run_reuses_the_scans(folder, tmp_path, monkeypatch):
     outcome = openff_ml.parameterize(folder.parent / "series.sdf", copy, workers=1)
     assert outcome.earlier is None
     assert (copy / OUTPUTS[0]).read_bytes() == (folder / OUTPUTS[0]).read_bytes()
+
+
+def test_an_output_can_be_the_next_base(folder, force_field, tmp_path):
+    settings = openff_ml.Settings(force_field=str(folder / OUTPUTS[0]))
+    openff_ml.parameterize([SERIES["biaryl"], "CCN"], tmp_path, settings, workers=1)
+    extended = ForceField(str(tmp_path / OUTPUTS[0]))
+    for smiles in SERIES.values():
+        molecule = to_openff(smiles)
+        assert bespoke_torsions(extended, molecule) == bespoke_torsions(force_field, molecule)
 
 
 def test_bad_records_are_named_and_the_rest_are_done(folder, tmp_path, capsys):

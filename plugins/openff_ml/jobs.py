@@ -17,7 +17,7 @@ class Job(Protocol):
     """A frozen dataclass whose fields are everything that its result depends on."""
 
     def run(self) -> Arrays:
-        """Does the work."""
+        """Does the work. A result with an ``error`` is not cached, so it is tried again."""
         ...
 
 
@@ -28,36 +28,36 @@ def fingerprint(settings: Any) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def run_jobs(
-    jobs: Sequence[Job],
-    cache: Path | None,
-    *,
-    workers: int | None = None,
-    progress: str | None = None,
-) -> list[Arrays]:
-    """Returns each job's result, running only those that the cache lacks.
+@dataclasses.dataclass(frozen=True)
+class Runner:
+    """Where and how jobs run.
 
-    Args:
-        jobs: The work, which is started in this order.
-        cache: The folder for finished results, or None to keep none.
-        workers: The number of processes; one for each core by default.
-        progress: The label of a progress bar on standard error, or None for no bar.
+    Attributes:
+        cache: The folder for finished results.
+        workers: The number of processes; one for each core if None.
+        progress: Whether to show progress on standard error.
     """
-    paths = [cache / f"{fingerprint(job)}.npz" for job in jobs] if cache else []
-    results = {i: found for i, path in enumerate(paths) if (found := load_arrays(path)) is not None}
-    pending = [i for i in range(len(jobs)) if i not in results]
-    if pending:
-        n_jobs = min(workers or joblib.cpu_count(), len(pending))
-        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-        finished = parallel(joblib.delayed(_numbered)(i, jobs[i].run) for i in pending)
-        bar = tqdm(
-            finished, progress, len(jobs), initial=len(results), disable=not progress, smoothing=0
-        )
-        for index, result in bar:
-            if cache:
-                save_arrays(paths[index], result)
-            results[index] = result
-    return [results[i] for i in range(len(jobs))]
+
+    cache: Path
+    workers: int | None = None
+    progress: bool = True
+
+    def run(self, jobs: Sequence[Job], label: str) -> list[Arrays]:
+        """Returns each job's result, starting in order those that the cache lacks."""
+        paths = [self.cache / f"{fingerprint(job)}.npz" for job in jobs]
+        found = ((i, load_arrays(path)) for i, path in enumerate(paths))
+        results = {i: arrays for i, arrays in found if arrays is not None}
+        pending = [i for i in range(len(jobs)) if i not in results]
+        if pending:
+            n_jobs = min(self.workers or joblib.cpu_count(), len(pending))
+            parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+            finished = parallel(joblib.delayed(_numbered)(i, jobs[i].run) for i in pending)
+            bar = tqdm(finished, label, len(jobs), initial=len(results), disable=not self.progress)
+            for index, result in bar:
+                if "error" not in result:
+                    save_arrays(paths[index], result)
+                results[index] = result
+        return [results[i] for i in range(len(jobs))]
 
 
 def _numbered(index: int, run: Callable[[], Arrays]) -> tuple[int, Arrays]:

@@ -94,9 +94,11 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
         if is_file_name or not isinstance(source, str):
             raise InputError(f"{source}: no such file.")
         smiles, name = _split_line(source)
-        return [
-            Record(f"{_shorten(source)!r} (no such file)", name or smiles, smiles, _parse_smiles)
-        ]
+        try:
+            _parse_smiles(smiles)
+        except InputError as error:
+            raise InputError(f"{_shorten(source)}: no such file, and {error}") from None
+        return [Record(f"SMILES {_shorten(source)}", name or smiles, smiles, _parse_smiles)]
     if path.is_dir():
         raise InputError(f"{source}: this is a folder. Name the files in it.")
     if plain.suffix not in _MOLFILES + _TABLES:

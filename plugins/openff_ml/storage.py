@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 
 from openff_ml.errors import InputError
 
+FORMAT_VERSION = 1
+
 Arrays = dict[str, NDArray[Any]]
 
 
@@ -39,7 +41,7 @@ def save_arrays(path: Path, arrays: Arrays, *, compress: bool = False) -> None:
     """Writes named arrays atomically as an ``.npz`` file."""
     buffer = io.BytesIO()
     save: Any = np.savez_compressed if compress else np.savez
-    save(buffer, **arrays)
+    save(buffer, format_version=FORMAT_VERSION, **arrays)
     write_files({path: buffer.getvalue()})
 
 
@@ -47,9 +49,12 @@ def load_arrays(path: Path) -> Arrays | None:
     """Reads what `save_arrays` wrote, or returns None if it is missing or cut off."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return dict(archive)
+            arrays = dict(archive)
     except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
         return None
+    if arrays.pop("format_version", 0) > FORMAT_VERSION:
+        raise InputError(f"{path}: this file needs a newer openff-ml.")
+    return arrays
 
 
 @contextmanager

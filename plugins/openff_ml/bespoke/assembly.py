@@ -1,15 +1,17 @@
 """Adds the ligands' charges and fitted torsions to a force field."""
 
+import zlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from openff.toolkit import ForceField
 from openff.units import unit
-from rdkit import Chem
 
+from openff_ml import __version__
 from openff_ml.bespoke.ligands import Ligand
 from openff_ml.bespoke.rotors import Rotor
-from openff_ml.bespoke.smirks import charge_groups, whole_molecule_smirks
+from openff_ml.bespoke.smirks import charge_patterns, tagged_matches, whole_molecule_smirks
 from openff_ml.storage import Arrays
 
 _KCAL = unit.kilocalorie / unit.mole
@@ -23,65 +25,58 @@ def add_ligands(
     Args:
         force_field: The force field to extend.
         ligands: The ligands.
-        fits: The result of `FitTorsions` for each `Rotor.graph`.
+        fits: The result of `fit_fragments`.
     """
-    seen = set()
-    for ligand in ligands:
-        graph = Chem.MolToSmiles(ligand.molecule, isomericSmiles=False)
-        if graph not in seen:
-            seen.add(graph)
-            _add_charges(force_field, ligand)
-            _add_torsions(force_field, ligand, fits)
+    authors = [force_field.author, f"bespoke terms by openff-ml {__version__}"]
+    force_field.author = "; ".join(filter(None, authors))
+    charges: dict[str, dict[str, Any]] = {}
+    torsions: dict[str, dict[str, Any]] = {}
+    distinct = {whole_molecule_smirks(ligand.molecule, ()): ligand for ligand in ligands}
+    for ligand in distinct.values():
+        charges |= _charges(ligand)
+        torsions |= _torsions(ligand, fits)
+    library = force_field.get_parameter_handler("LibraryCharges", {"version": "0.3"})
+    _extend(library, library.LibraryChargeType, "q", charges)
+    propers = force_field["ProperTorsions"]
+    _extend(propers, propers.ProperTorsionType, "t", torsions)
 
 
-def _add_charges(force_field: ForceField, ligand: Ligand) -> None:
+def _extend(section: Any, kind: type, prefix: str, fields: Mapping[str, dict[str, Any]]) -> None:
+    # A base that this program made may hold the same patterns, and a file may not repeat one.
+    for parameter in [p for p in section.parameters if p.smirks in fields]:
+        section.parameters.remove(parameter)
+    # Unlike add_parameter, this does not search the whole section each time.
+    for smirks, values in fields.items():
+        name = f"{prefix}-bespoke-{zlib.crc32(smirks.encode()):08x}"
+        section.parameters.append(kind(smirks=smirks, id=name, **values))
+
+
+def _charges(ligand: Ligand) -> dict[str, dict[str, Any]]:
     if ligand.charges is None:
-        return
-    section = force_field.get_parameter_handler("LibraryCharges", {"version": "0.3"})
-    for atoms in charge_groups(ligand.molecule):
-        section.add_parameter(
-            {
-                "smirks": whole_molecule_smirks(ligand.molecule, atoms),
-                "id": f"q-bespoke-{len(section.parameters) + 1}",
-                "charge": [
-                    round(float(q), 10) * unit.elementary_charge for q in ligand.charges[atoms]
-                ],
-            }
-        )
+        return {}
+    charges = [round(q, 10) * unit.elementary_charge for q in ligand.charges.tolist()]
+    patterns = charge_patterns(ligand.molecule)
+    return {smirks: {"charge": [charges[i] for i in atoms]} for smirks, atoms in patterns.items()}
 
 
-def _add_torsions(force_field: ForceField, ligand: Ligand, fits: Mapping[str, Arrays]) -> None:
-    section, molecule = force_field["ProperTorsions"], ligand.molecule
-    skeleton = Chem.Mol(molecule)
-    Chem.RemoveStereochemistry(skeleton)
+def _torsions(ligand: Ligand, fits: Mapping[str, Arrays]) -> dict[str, dict[str, Any]]:
+    fields = {}
     covered: set[tuple[int, ...]] = set()
     for rotor in ligand.bonds.values():
-        if not isinstance(rotor, Rotor) or fits[rotor.graph]["status"] != "fitted":
+        if not isinstance(rotor, Rotor) or fits[rotor.smiles]["status"] != "fitted":
             continue
-        fit = fits[rotor.graph]
+        fit = fits[rotor.smiles]
         for quartet, counterpart in rotor.quartets.items():
             if quartet in covered:
                 continue
-            smirks = whole_molecule_smirks(skeleton, quartet)
-            for match in _matches(skeleton, smirks):
+            smirks = whole_molecule_smirks(ligand.molecule, quartet)
+            for match in tagged_matches(ligand.molecule, smirks):
                 covered.update((match, match[::-1]))
             k, periodicity, phase = fit["values"][:, (fit["atoms"] == counterpart).all(1)]
-            parameter = section.ProperTorsionType(
-                smirks=smirks,
-                id=f"t-bespoke-{len(section.parameters) + 1}",
-                k=[round(value, 6) * _KCAL for value in k.tolist()],
-                periodicity=periodicity.astype(int).tolist(),
-                phase=[round(value, 6) * unit.degree for value in np.degrees(phase).tolist()],
-                idivf=[1.0] * len(k),
-            )
-            # A base that this program made may hold the same pattern already.
-            if smirks in section.parameters:
-                del section.parameters[smirks]
-            section.add_parameter(parameter=parameter)
-
-
-def _matches(molecule: Chem.Mol, smirks: str) -> list[tuple[int, ...]]:
-    query = Chem.MolFromSmarts(smirks)
-    tags = sorted((a.GetAtomMapNum(), a.GetIdx()) for a in query.GetAtoms() if a.GetAtomMapNum())
-    matches = molecule.GetSubstructMatches(query, uniquify=False, maxMatches=100_000)
-    return [tuple(match[index] for _, index in tags) for match in matches]
+            fields[smirks] = {
+                "k": [round(value, 6) * _KCAL for value in k.tolist()],
+                "periodicity": periodicity.astype(int).tolist(),
+                "phase": [round(value, 6) * unit.degree for value in np.degrees(phase).tolist()],
+                "idivf": [1.0] * len(k),
+            }
+    return fields

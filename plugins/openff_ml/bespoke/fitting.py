@@ -1,21 +1,23 @@
-"""The job that fits the torsions around one bond to its scans."""
+"""Fits the torsions around each bond to its scans."""
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from openff.toolkit import ForceField
+from openff.toolkit.utils.exceptions import OpenFFToolkitException
 
 from openff_ani.geometry import Floats, dihedrals
 from openff_ani.minimise import Minima, minimise
 from openff_ani.molecules import atomic_numbers, bond_indices
+from openff_gnncharges.predict import charge_molecule
 from openff_ml import __version__, mm
-from openff_ml.bespoke.rotors import quartets_around
+from openff_ml.bespoke.rotors import Rotor, quartets_around
 from openff_ml.bespoke.settings import Settings
-from openff_ml.errors import InputError
+from openff_ml.jobs import Runner
 from openff_ml.readers import from_smiles
 from openff_ml.storage import Arrays
 
@@ -29,6 +31,41 @@ _USABLE_SHARE = 2 / 3
 _WORTHWHILE_SHARE = 0.9  # of the RMSE; a fit that leaves more is not kept
 
 _parse_force_field = functools.lru_cache(maxsize=1)(ForceField)
+
+
+def fit_fragments(
+    rotors: Sequence[Rotor],
+    scans: Mapping[str, Arrays],
+    force_field: ForceField,
+    settings: Settings,
+    runner: Runner,
+) -> dict[str, Arrays]:
+    """Returns the result of `FitTorsions` for each `Rotor.smiles`, with just its own profiles."""
+    isomers: dict[str, list[str]] = {}
+    for graph, smiles in sorted({(rotor.graph, rotor.smiles) for rotor in rotors}):
+        isomers.setdefault(graph, []).append(smiles)
+
+    xml, jobs, results = force_field.to_string(), {}, {}
+    for graph, members in isomers.items():
+        own = tuple(scans[smiles] for smiles in members)
+        try:
+            charges = charge_molecule(from_smiles(graph), settings.charge_method).round(6)
+        except ValueError as error:
+            own, charges = ({"error": np.array(str(error))},), np.empty(0)
+        if failures := [scan for scan in own if "error" in scan]:
+            results[graph] = failures[0]
+        else:
+            jobs[graph] = FitTorsions(graph, charges, own, xml, settings)
+    results.update(zip(jobs, runner.run(list(jobs.values()), "Fitting"), strict=True))
+
+    fits = {}
+    for graph, result in results.items():
+        for row, smiles in enumerate(isomers[graph]):
+            if "error" in result:
+                fits[smiles] = _verdict("failed", f"Its fragment failed: {result['error']}")
+            else:
+                fits[smiles] = result | {k: result[k][row] for k in ("usable", "before", "after")}
+    return fits
 
 
 @dataclass(frozen=True)
@@ -50,15 +87,18 @@ class FitTorsions:
         """Returns the profiles, and the new terms if they are to be kept.
 
         Returns:
-            ``status`` and ``reason``. Unless the status is ``failed``, the ``(n_scans, n_points)``
-            arrays ``usable``, ``before`` and ``after``. If it is ``fitted``, the ``atoms`` and
-            ``values`` of all `mm.Terms` around the bond.
+            Just an ``error``, or else ``status``, ``reason`` and the ``(n_scans, n_points)`` arrays
+            ``usable``, ``before`` and ``after``. If the status is ``fitted``, also the ``atoms``
+            and ``values`` of all `mm.Terms` around the bond.
         """
-        molecule, force_field = from_smiles(self.graph), _parse_force_field(self.force_field_xml)
         try:
-            labels = mm.label(force_field, molecule)
-        except InputError as error:
-            return _verdict("failed", f"In its fragment, {error}")
+            return self._fit()
+        except (ValueError, RuntimeError, OpenFFToolkitException) as error:
+            return {"error": np.array(str(error))}
+
+    def _fit(self) -> Arrays:
+        molecule, force_field = from_smiles(self.graph), _parse_force_field(self.force_field_xml)
+        labels = mm.label(force_field, molecule)
         base = mm.build_system(force_field, molecule, labels, self.charges)
         reference, spread, coordinates, converged, intact = (
             np.array([scan[name] for scan in self.scans])
@@ -101,7 +141,7 @@ class FitTorsions:
 
         after = relaxed.energies.reshape(reference.shape)
         left = np.array([rmse(*rows) for rows in zip(after, reference, usable, strict=True)])
-        if (left > errors).any() or left.sum() > _WORTHWHILE_SHARE * errors.sum():
+        if not ((left <= errors).all() and left.sum() <= _WORTHWHILE_SHARE * errors.sum()):
             return (
                 _verdict("kept", "Its error is not one that torsion terms can remove.") | profiles
             )

@@ -1,40 +1,36 @@
 """The main job: from files of ligands to a force field and its report."""
 
 import dataclasses
-import functools
 import json
 import os
 import shutil
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
 from tqdm import tqdm
 
 from openff_ani.catalogue import checksum
 from openff_gnncharges.methods import versioned_name
-from openff_gnncharges.predict import charge_molecule
 from openff_gnncharges.toolkit import with_charge_method
 from openff_ml import mm
 from openff_ml.bespoke.assembly import add_ligands
-from openff_ml.bespoke.fitting import FitTorsions
-from openff_ml.bespoke.ligands import Ligand, prepare_ligand
+from openff_ml.bespoke.fitting import fit_fragments
+from openff_ml.bespoke.ligands import prepare_ligand
 from openff_ml.bespoke.page import render_page
 from openff_ml.bespoke.report import make_report
 from openff_ml.bespoke.rotors import Rotor
-from openff_ml.bespoke.scanning import ScanFragment
+from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
-from openff_ml.jobs import run_jobs
-from openff_ml.readers import Record, from_smiles, read_records
-from openff_ml.storage import Arrays, claim, write_files
+from openff_ml.jobs import Runner
+from openff_ml.readers import Record, read_records
+from openff_ml.storage import claim, write_files
 
-MAX_LIGANDS = 2000
+MAX_LIGANDS = 1000
 FORCE_FIELD, PAGE, DATA = "force-field.offxml", "report.html", "report.json"
 
 Source = str | os.PathLike[str]
@@ -92,18 +88,10 @@ def parameterize(
         raise InputError("\n".join(errors))
 
     with claim(directory):
-
-        def run(jobs: Sequence[Any], label: str) -> list[Arrays]:
-            cache = directory / "cache"
-            return run_jobs(jobs, cache, workers=workers, progress=label if progress else None)
-
-        scan = functools.partial(
-            ScanFragment,
-            reference=settings.reference,
-            reference_checksum=reference_checksum,
-            n_points=settings.n_points,
-        )
-        scans, fits = _scan_and_fit(prepared, scan, force_field.to_string(), settings, run)
+        runner = Runner(directory / "cache", workers, progress)
+        rotors = [r for ligand in prepared for r in ligand.bonds.values() if isinstance(r, Rotor)]
+        scans = scan_fragments(rotors, settings, reference_checksum, runner)
+        fits = fit_fragments(rotors, scans, force_field, settings, runner)
         add_ligands(force_field, prepared, fits)
         report = make_report(prepared, scans, fits, errors, settings, reference_checksum)
         files = {
@@ -150,46 +138,6 @@ def _resolve(settings: Settings) -> tuple[Settings, ForceField, str]:
             f"{settings.force_field} cannot be the base force field: {cause}"
         ) from None
     return settings, force_field, reference_checksum
-
-
-def _scan_and_fit(
-    ligands: Sequence[Ligand],
-    make_scan: Callable[[str], ScanFragment],
-    force_field_xml: str,
-    settings: Settings,
-    run: Callable[[Sequence[Any], str], list[Arrays]],
-) -> tuple[dict[str, Arrays], dict[str, Arrays]]:
-    """Returns the scan of each `Rotor.smiles`, and the fit of each `Rotor.graph`."""
-    rotors = [r for ligand in ligands for r in ligand.bonds.values() if isinstance(r, Rotor)]
-    graph_of = {rotor.smiles: rotor.graph for rotor in rotors}
-    # The largest go first, so that the workers finish together.
-    fragments = sorted(graph_of, key=lambda smiles: (-len(smiles), smiles))
-    scans = dict(zip(fragments, run([make_scan(s) for s in fragments], "Scanning"), strict=True))
-    isomers = defaultdict(list)
-    for smiles in fragments:
-        isomers[graph_of[smiles]].append(smiles)
-
-    jobs, fits = {}, {}
-    for graph, members in isomers.items():
-        try:
-            for smiles in members:
-                if "error" in scans[smiles]:
-                    raise ValueError(scans[smiles]["error"])
-            charges = charge_molecule(from_smiles(graph), settings.charge_method).round(6)
-        except ValueError as error:
-            reason = f"Its fragment could not be scanned: {error}"
-            fits[graph] = {"status": np.array("failed"), "reason": np.array(reason)}
-            continue
-        jobs[graph] = FitTorsions(
-            graph, charges, tuple(scans[s] for s in members), force_field_xml, settings
-        )
-    for graph, fit in zip(jobs, run(list(jobs.values()), "Fitting"), strict=True):
-        fits[graph] = fit
-        for row, smiles in enumerate(isomers[graph]):
-            scans[smiles] |= {
-                name: fit[name][row] for name in ("usable", "before", "after") if name in fit
-            }
-    return scans, fits
 
 
 def _keep_earlier(directory: Path, new_force_field: bytes) -> Path | None:

@@ -60,7 +60,7 @@ def _describe_ligand(
         if isinstance(rotor, NotScannedError):
             entry |= {"status": "uncovered" if rotor.rotatable else "skipped", "reason": str(rotor)}
         else:
-            fit, scan = fits[rotor.graph], scans[rotor.smiles]
+            fit = fits[rotor.smiles]
             driven = quartets_around(from_smiles(rotor.smiles), 0, 1)[0]
             entry |= {
                 "status": str(fit["status"]),
@@ -69,8 +69,8 @@ def _describe_ligand(
                 "fragment": rotor.smiles,
                 "fragment_changes": list(rotor.changes),
             }
-            if "usable" in scan:
-                entry |= _describe_profiles(scan)
+            if "usable" in fit:
+                entry |= _describe_profiles(scans[rotor.smiles] | fit)
         bonds.append(entry)
 
     mapped = Chem.Mol(molecule)
@@ -81,6 +81,10 @@ def _describe_ligand(
         "smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule)),
         "mapped_smiles": Chem.MolToSmiles(mapped),
         "net_charge": Chem.GetFormalCharge(molecule),
+        "undefined_stereo": any(
+            element.specified == Chem.StereoSpecified.Unspecified
+            for element in Chem.FindPotentialStereo(Chem.RemoveHs(molecule))
+        ),
         "charges": None if ligand.charges is None else ligand.charges.round(6).tolist(),
         "bonds": bonds,
     }

@@ -13,6 +13,7 @@ Quartet = tuple[int, int, int, int]
 # Charges, Br and I are swapped for what the reference knows only this many bonds away, or more:
 # that is meta on a ring, where their effect on the profile is small.
 _REMOTE = 3
+_LARGEST_FRAGMENT = 120  # atoms; those of drugs have up to about 50
 # Nitro groups and N-oxides are drawn with charges, but are neutral.
 _ION = Chem.MolFromSmarts("[$([+,+2;!$(*~[-])]),$([-;!$(*~[+,+2])]),$([-]~[+;$(*(~[-])~[-])])]")
 _CARBOXYLATE = Chem.MolFromSmarts("[$([O-]C=O)]")
@@ -71,6 +72,9 @@ def make_rotor(molecule: Chem.Mol, bond: tuple[int, int]) -> Rotor:
     """Prepares a bond for scanning, or raises `NotScannedError`."""
     _check_rotatable(molecule, bond)
     fragment, changes = _suit_reference(molecule, bond, cut_fragment(molecule, bond))
+    if fragment.GetNumAtoms() > _LARGEST_FRAGMENT:
+        reason = f"Its fragment has more than {_LARGEST_FRAGMENT} atoms."
+        raise NotScannedError(reason, rotatable=True)
     Chem.AssignStereochemistry(fragment, cleanIt=True, force=True)
     atom_of = parent_atoms(fragment)
     axis = [atom_of[i] for i in bond]

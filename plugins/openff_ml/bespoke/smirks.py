@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from rdkit import Chem
 
 # A pattern that lists hydrogens matches once for each way to swap them, and toolkits try them all.
-_MOST_SWAPS = 100
+_MOST_SWAPS = 2000
 
 
 def whole_molecule_smirks(molecule: Chem.Mol, tagged: Sequence[int]) -> str:
@@ -24,6 +24,9 @@ def whole_molecule_smirks(molecule: Chem.Mol, tagged: Sequence[int]) -> str:
     ]
     shown = [a.GetIdx() for a in molecule.GetAtoms() if a.GetAtomicNum() > 1 or a.GetIdx() in tags]
     bonds = ["~"] * molecule.GetNumBonds()
+    # Stereochemistry would only change the order of writing, and add marks to the bonds.
+    molecule = Chem.Mol(molecule)
+    Chem.RemoveStereochemistry(molecule)
     return str(
         Chem.MolFragmentToSmiles(
             molecule, shown, atomSymbols=symbols, bondSymbols=bonds, isomericSmiles=False
@@ -31,15 +34,24 @@ def whole_molecule_smirks(molecule: Chem.Mol, tagged: Sequence[int]) -> str:
     )
 
 
-def charge_groups(molecule: Chem.Mol) -> list[list[int]]:
-    """Splits a molecule's atoms into groups that can each be tagged in one quick pattern."""
+def tagged_matches(molecule: Chem.Mol, smirks: str) -> set[tuple[int, ...]]:
+    """Returns the atoms that a pattern's tags can fall on, in the order of the tags."""
+    query = Chem.MolFromSmarts(smirks)
+    tags = sorted((a.GetAtomMapNum(), a.GetIdx()) for a in query.GetAtoms() if a.GetAtomMapNum())
+    matches = molecule.GetSubstructMatches(query, uniquify=False, maxMatches=100_000)
+    return {tuple(match[index] for _, index in tags) for match in matches}
+
+
+def charge_patterns(molecule: Chem.Mol) -> dict[str, list[int]]:
+    """Returns patterns that match quickly and together tag every atom, each with its atoms."""
     heavy = [atom for atom in molecule.GetAtoms() if atom.GetAtomicNum() > 1]
-    groups, swaps = [[atom.GetIdx() for atom in heavy]], 1
+    groups = [[atom.GetIdx() for atom in heavy]]
+    swaps = symmetries = len(tagged_matches(molecule, whole_molecule_smirks(molecule, groups[0])))
     for atom in heavy:
         hydrogens = [n.GetIdx() for n in atom.GetNeighbors() if n.GetAtomicNum() == 1]
-        if swaps * math.factorial(len(hydrogens)) > _MOST_SWAPS:
+        if hydrogens and swaps * math.factorial(len(hydrogens)) > _MOST_SWAPS:
             groups.append([])
-            swaps = 1
+            swaps = symmetries
         groups[-1] += hydrogens
         swaps *= math.factorial(len(hydrogens))
-    return groups
+    return {whole_molecule_smirks(molecule, atoms): atoms for atoms in groups}

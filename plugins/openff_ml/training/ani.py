@@ -17,7 +17,7 @@ from openff_ani.training.dataset import Sample
 from openff_ani.training.fitting import FitSettings, MemberObjective, stack_members, warm_start
 from openff_ani.weights import serialise
 from openff_ml.errors import InputError
-from openff_ml.jobs import fingerprint
+from openff_ml.jobs import Runner, fingerprint
 from openff_ml.storage import claim, write_files
 from openff_ml.training.ani_labels import label_conformers
 from openff_ml.training.descent import descend
@@ -52,18 +52,13 @@ def train_ani(
     with claim(directory):
 
         def label(n_draws: int, relaxer: Path | None, seed: int) -> list[Sample]:
-            found = label_conformers(
-                smiles, n_draws, relaxer, seed=seed, cache=cache, workers=workers
-            )
+            found = label_conformers(smiles, n_draws, relaxer, seed, Runner(cache, workers))
             return [sample for sample in found if sample.inchikey[:14] not in excluded]
 
         samples = label(recipe.n_draws, None, recipe.seed)
         quick = FitSettings(max(recipe.n_steps // 3, 1))
-        _write(
-            guide,
-            fit_member(start, recipe.n_members, split(samples)[0], quick, recipe.seed, cache),
-            {},
-        )
+        member = fit_member(start, recipe.n_members, split(samples)[0], quick, recipe.seed, cache)
+        _write(guide, member, {})
         samples += label(recipe.n_relaxed_draws, guide, recipe.seed + 1)
         return fit_ensemble(samples, start, recipe, directory, workers)
 

@@ -16,7 +16,7 @@ from openff_ani.molecules import atomic_numbers
 from openff_ani.training.dataset import Sample, pack, unpack
 from openff_ani.training.molecules import draw_molecule, neutralise, sampling_weight
 from openff_ani.training.sampling import add_noise, relax_rotamers, sample_rotamers
-from openff_ml.jobs import run_jobs
+from openff_ml.jobs import Runner
 from openff_ml.storage import Arrays
 
 _DRAWS_PER_JOB = 100
@@ -91,14 +91,12 @@ def label_conformers(
     smiles: Sequence[str],
     n_draws: int,
     guide: Path | None,
-    *,
     seed: int,
-    cache: Path,
-    workers: int | None,
+    runner: Runner,
 ) -> list[Sample]:
     """Draws molecules and labels their conformers. A larger ``n_draws`` extends a smaller one."""
     chunks = [WeighMolecules(tuple(smiles[i : i + 5000])) for i in range(0, len(smiles), 5000)]
-    weighed = run_jobs(chunks, cache, workers=workers, progress="Choosing")
+    weighed = runner.run(chunks, "Choosing")
     pool, first = np.unique(np.concatenate([w["smiles"] for w in weighed]), return_index=True)
     weights = np.concatenate([w["weights"] for w in weighed])[first]
     make_job: Callable[..., LabelConformers] = LabelConformers
@@ -113,5 +111,5 @@ def label_conformers(
         rows = rng.choice(pool, shape, p=weights / weights.sum()).astype(str).tolist()
         draws = tuple(tuple(row if rng.random() < _GRAFT_SHARE else row[:1]) for row in rows)
         jobs.append(make_job(draws, (seed, index, 1)))
-    results = run_jobs(jobs, cache, workers=workers, progress="Labelling")
+    results = runner.run(jobs, "Labelling")
     return [sample for result in results for sample in unpack(result)]

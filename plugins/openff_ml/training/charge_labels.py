@@ -16,10 +16,9 @@ from rdkit import Chem, rdBase
 from openff_gnncharges.training.am1 import am1_charges
 from openff_gnncharges.training.curation import environments, protomers
 from openff_ml.errors import InputError
-from openff_ml.jobs import run_jobs
+from openff_ml.jobs import Runner
 from openff_ml.storage import Arrays, load_arrays, save_arrays
 
-_FORMAT_VERSION = 1
 _STEP = 1e-4  # e
 _MOLECULES_PER_JOB = 50
 _SIZE_SCALE = 25.0  # atoms; small molecules give more labels for their cost, so they come sooner
@@ -67,9 +66,7 @@ class LabelAM1:
         return labels
 
 
-def curate(
-    smiles: Sequence[str], excluded: frozenset[str], cache: Path, workers: int | None
-) -> list[str]:
+def curate(smiles: Sequence[str], excluded: frozenset[str], runner: Runner) -> list[str]:
     """Orders protomers for labelling, so that any prefix is both broad and typical.
 
     Molecules with a rare atom environment alternate with a random sample of the others.
@@ -77,12 +74,11 @@ def curate(
     Args:
         smiles: The molecules to choose from.
         excluded: The first InChIKey blocks of molecules to leave out.
-        cache: The folder for finished work.
-        workers: The number of processes.
+        runner: What runs the work.
     """
     jobs = [CurateMolecules(tuple(smiles[i : i + 5000])) for i in range(0, len(smiles), 5000)]
     candidates, turn = {}, {}
-    for result in run_jobs(jobs, cache, workers=workers, progress="Curating"):
+    for result in runner.run(jobs, "Curating"):
         seen = np.split(result["environments"], result["counts"].cumsum())[:-1]
         columns = (result["smiles"], result["skeletons"], result["sizes"], seen)
         for form, skeleton, size, hashes in zip(*columns, strict=True):
@@ -101,13 +97,11 @@ def curate(
     return [form for pair in itertools.zip_longest(rare, typical) for form in pair if form]
 
 
-def label_am1(
-    smiles: Sequence[str], cache: Path, workers: int | None
-) -> dict[str, NDArray[np.float64]]:
+def label_am1(smiles: Sequence[str], runner: Runner) -> dict[str, NDArray[np.float64]]:
     """Returns AM1 charges, in the atom order of ``Chem.AddHs``, for those molecules that work."""
     starts = range(0, len(smiles), _MOLECULES_PER_JOB)
     jobs = [LabelAM1(tuple(smiles[i : i + _MOLECULES_PER_JOB])) for i in starts]
-    results = run_jobs(jobs, cache, workers=workers, progress="Labelling")
+    results = runner.run(jobs, "Labelling")
     return {
         job.smiles[int(index)]: charges
         for job, result in zip(jobs, results, strict=True)
@@ -118,7 +112,6 @@ def label_am1(
 def write_labels(path: Path, labels: Mapping[str, NDArray[np.float64]]) -> None:
     """Stores labels compactly under their InChIKeys, to 0.0001 e."""
     arrays = {
-        "format_version": np.array(_FORMAT_VERSION),
         "keys": np.array([_key(smiles) for smiles in labels], dtype=bytes),
         "sizes": np.array([len(charges) for charges in labels.values()], dtype=np.int16),
         "charges": np.rint(np.concatenate([[], *labels.values()]) / _STEP).astype(np.int16),
@@ -129,7 +122,7 @@ def write_labels(path: Path, labels: Mapping[str, NDArray[np.float64]]) -> None:
 def read_labels(path: Path, smiles: Sequence[str]) -> dict[str, NDArray[np.float64]]:
     """Returns the stored labels of those of some molecules that a file has."""
     arrays = load_arrays(path)
-    if not arrays or arrays.get("format_version") != _FORMAT_VERSION:
+    if not arrays or set(arrays) != {"keys", "sizes", "charges"}:
         raise InputError(f"{path}: this is missing, cut off, or not an am1-labels.npz file.")
     rows = np.split(arrays["charges"] * _STEP, arrays["sizes"].cumsum())[:-1]
     stored = dict(zip(arrays["keys"].astype(str), rows, strict=True))

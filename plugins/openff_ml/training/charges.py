@@ -22,7 +22,7 @@ from openff_gnncharges.training.am1 import symmetrise
 from openff_gnncharges.training.bcc import bond_corrections
 from openff_gnncharges.training.fitting import ChargeObjective, Example, FitSettings
 from openff_ml.errors import InputError
-from openff_ml.jobs import fingerprint
+from openff_ml.jobs import Runner, fingerprint
 from openff_ml.readers import from_smiles, read_text
 from openff_ml.storage import claim, write_files
 from openff_ml.training.charge_labels import curate, label_am1, read_labels, write_labels
@@ -57,11 +57,11 @@ def train_charges(
         directory: The folder for the model, and for all that a second run would resume from.
         workers: The number of processes.
     """
-    cache = directory / "cache"
+    runner = Runner(directory / "cache", workers)
     with claim(directory):
-        chosen = curate(smiles, excluded, cache, workers)[: recipe.n_molecules]
+        chosen = curate(smiles, excluded, runner)[: recipe.n_molecules]
         am1 = read_labels(known, chosen) if known else {}
-        am1 |= label_am1([s for s in chosen if s not in am1], cache, workers)
+        am1 |= label_am1([s for s in chosen if s not in am1], runner)
         write_labels(directory / "am1-labels.npz", am1)
         # Reading back rounds new and known labels alike, so that both give the same model.
         sources = {_MOPAC: _add_bccs(read_labels(directory / "am1-labels.npz", chosen))}
@@ -73,7 +73,7 @@ def train_charges(
         for example in training:
             digest.update(example.charges.tobytes() + example.features.atoms.tobytes())
         objective = ChargeObjective(training, settings, recipe.seed)
-        descend(objective, cache / f"network-{digest.hexdigest()[:32]}.npz", "Training")
+        descend(objective, runner.cache / f"network-{digest.hexdigest()[:32]}.npz", "Training")
 
         model = ChargeModel({name: t.detach().numpy() for name, t in objective.weights.items()}, {})
         errors = {name: _validate(model, examples) for name, examples in validation.items()}
