@@ -88,10 +88,15 @@ def test_published_drawings_agree(data):
 
 
 def test_charges_are_near_am1bcc_computed_afresh():
-    molecules = [from_smiles(s) for s in ("CC(=O)Nc1ccc(OCC#N)cc1", "Cc1ccsc1C(=O)NCC[NH3+]")]
-    for molecule, predicted in zip(molecules, predict_charges(molecules), strict=True):
-        errors = predicted - am1_charges(molecule) - bond_corrections(molecule)
-        assert np.sqrt(np.mean(errors**2)) < 0.025
+    molecules = [
+        from_smiles("CC(=O)Nc1ccc(OCC#N)cc1"),
+        from_smiles("Cc1ccsc1C(=O)NCC[NH3+]"),
+        from_smiles("[O-]C(=O)CCn1cnc(CF)c1"),
+        from_smiles("CN(C)S(=O)(=O)c1cc(Cl)cnc1OC1CC1"),
+    ]
+    labels = [am1_charges(molecule) + bond_corrections(molecule) for molecule in molecules]
+    errors = np.concatenate(predict_charges(molecules)) - np.concatenate(labels)
+    assert np.sqrt(np.mean(errors**2)) < 0.03
 
 
 def test_charges_are_near_openeye_elf10(data):

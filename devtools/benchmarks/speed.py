@@ -1,6 +1,11 @@
-"""Times each feature through each interface. Set OMP_NUM_THREADS=1 for all but ``commands``."""
+"""Times each feature through each interface. Set OMP_NUM_THREADS=1 for all but ``commands``.
+
+OpenFF NAGL and TorchANI 2.2 are timed alongside if they are installed.
+"""
 
 import argparse
+import functools
+import importlib.util
 import subprocess
 import tempfile
 import time
@@ -14,6 +19,7 @@ from openff.toolkit import Molecule, Topology
 
 import openff_ani
 import openff_gnncharges
+from openff_ani.geometry import Floats, Indices
 from openff_ani.molecules import atomic_numbers, embed
 from openff_ml.readers import from_smiles
 
@@ -53,18 +59,30 @@ def charges(data: Path) -> None:
         chains = list(Topology.from_pdb(data / f"proteins/{name}.pdb").molecules)
         print(f"assign_partial_charges, {name}: {assign(chains) * len(chains):.0f} ms")
 
+    if importlib.util.find_spec("openff.nagl"):
+        from openff.nagl import GNNModel
+        from openff.nagl_models import get_model
 
-def ani(_: Path) -> None:
+        nagl = GNNModel.load(get_model("openff-gnn-am1bcc-1.0.0.pt"))
+        lysozyme = Topology.from_pdb(data / "proteins/t4-lysozyme.pdb").molecule(0)
+        for name, molecules in (("a ligand", ligands), ("t4-lysozyme", [lysozyme])):
+            start = time.perf_counter()
+            for molecule in molecules:
+                nagl.compute_property(molecule)
+            print(f"NAGL, {name}: {1000 * (time.perf_counter() - start) / len(molecules):.0f} ms")
+
+
+def ani(data: Path) -> None:
     """Times energies and forces, a TorchForce step and a scan."""
     model = openff_ani.load("ani8")
     for name, smiles in LIGANDS.items():
-        _time_ani(model, name, smiles)
+        _time_ani(model, name, smiles, data)
     aspirin = from_smiles(LIGANDS["aspirin"])
     scan = milliseconds(lambda: openff_ani.scan_torsion(aspirin, (1, 3, 4, 5), model), 1)
     print(f"scan_torsion, aspirin: {scan:.0f} ms")
 
 
-def _time_ani(model: openff_ani.Model, name: str, smiles: str) -> None:
+def _time_ani(model: openff_ani.Model, name: str, smiles: str, data: Path) -> None:
     molecule = embed(from_smiles(smiles), 24, seed=1)
     numbers = atomic_numbers(molecule)
     x = np.array([conformer.GetPositions() for conformer in molecule.GetConformers()])
@@ -77,6 +95,31 @@ def _time_ani(model: openff_ani.Model, name: str, smiles: str) -> None:
     context.setPositions(x[0] / 10)
     step = milliseconds(lambda: integrator.step(1), 50)
     print(f"{name}: evaluate {one:.2f} ms, in a batch {many:.2f} ms, OpenMM step {step:.2f} ms")
+
+    if importlib.util.find_spec("torchani"):
+        peer = _torchani(data / "ani2x/ani-2x_8x")
+        one, many = (
+            milliseconds(functools.partial(peer, numbers, x[:n]), 5) / n for n in (1, len(x))
+        )
+        print(f"  TorchANI's ANI-2x: {one:.2f} ms, in a batch {many:.2f} ms")
+
+
+def _torchani(folder: Path) -> Callable[[Indices, Floats], object]:
+    import torch
+    from torchani import AEVComputer, neurochem, nn
+
+    constants = neurochem.Constants(next(folder.glob("*.params")))
+    networks = neurochem.load_model_ensemble(constants.species, str(folder / "train"), 8)
+    model = nn.Sequential(
+        nn.SpeciesConverter(constants.species), AEVComputer(**constants), networks
+    )
+    model.requires_grad_(False)
+
+    def forces(numbers: Indices, coordinates: Floats) -> object:
+        x = torch.tensor(coordinates, dtype=torch.float32, requires_grad=True)
+        return torch.autograd.grad(model((torch.tensor(numbers).expand(len(x), -1), x))[1].sum(), x)
+
+    return forces
 
 
 def commands(data: Path) -> None:

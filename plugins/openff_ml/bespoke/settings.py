@@ -23,7 +23,7 @@ class Settings:
     n_points: int = 24
     tolerance: float = 0.4
     max_spread: float = 1.5
-    prior_width: float = 1.0
+    prior_width: float = 0.3
 
     def __post_init__(self) -> None:
         if not 12 <= self.n_points <= 360:
