@@ -16,6 +16,8 @@ import openff_gnncharges
 import openff_ml
 from openff_ani.molecules import atomic_numbers
 from openff_ani.units import KJ_PER_KCAL
+from openff_gnncharges.training.am1 import am1_charges, symmetrise
+from openff_gnncharges.training.bcc import bond_corrections
 from openff_ml.readers import from_smiles
 
 
@@ -40,6 +42,16 @@ def charges(data: Path) -> None:
             print(f"  {method}: {np.sqrt(np.mean(errors**2)):.4f} e")
 
 
+def labels(data: Path) -> None:
+    """Prints the RMSE of our MOPAC labels to OpenEye's charges."""
+    errors = []
+    for row in read_charges(data / "charges/solvents.jsonl.gz"):
+        molecule = from_smiles(row["mapped_smiles"])
+        ours = symmetrise(molecule, am1_charges(molecule) + bond_corrections(molecule))
+        errors.append(ours - row["charges"]["elf10"])
+    print(f"solvents: {np.sqrt(np.mean(np.concatenate(errors) ** 2)):.4f} e")
+
+
 def ani(data: Path) -> None:
     """Prints the mean rotamer RMSE of single points."""
     model = openff_ani.load("ani8")
@@ -54,9 +66,9 @@ def ani(data: Path) -> None:
             print(f"{name}, {group}: {np.mean(values):.2f} kcal/mol over {len(values)} scans")
 
 
-def torsions(data: Path, name: str = "torsiontest-half", n_scans: int = 100) -> None:
+def torsions(data: Path, n_scans: int = 100) -> None:
     """Prints the profile RMSE to DFT before and after `parameterize`, for random scans."""
-    profiles = read_profiles(data / f"qm/{name}.sdf.gz")
+    profiles = read_profiles(data / "qm/torsiontest-half.sdf.gz")
     chosen = np.random.default_rng(0).permutation(len(profiles))[:n_scans]
     results = joblib.Parallel(-1)(joblib.delayed(_before_and_after)(profiles[k]) for k in chosen)
     errors = np.array([result for result in results if result])
@@ -106,7 +118,7 @@ def profile_rmse(force_field: ForceField, profile: Profile) -> float:
 
 
 if __name__ == "__main__":
-    benchmarks = {"charges": charges, "ani": ani, "torsions": torsions}
+    benchmarks = {"charges": charges, "labels": labels, "ani": ani, "torsions": torsions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="the folder of public data sets")

@@ -17,6 +17,7 @@ from rdkit import Chem, rdBase
 from openff_ml.errors import InputError
 
 MAX_BYTES = 100_000_000
+MAX_ATOMS = 100_000
 _MAX_SMILES_LENGTH = 100_000
 
 _MOLFILES = (".sdf", ".sd", ".mol", ".mdl")
@@ -48,15 +49,14 @@ class Record(NamedTuple):
             return self.text
         return str(Chem.MolToSmiles(Chem.RemoveHs(self.molecule())))
 
-    def molecule(self) -> Chem.Mol:
+    def molecule(self, max_atoms: int = MAX_ATOMS) -> Chem.Mol:
         """Returns the molecule, with any missing hydrogens added after its other atoms.
 
         Raises:
             InputError: With the cause alone; the caller adds `where`.
         """
         molecule = self.parser(self.text)
-        if not molecule.GetNumAtoms():
-            raise InputError("it has no atoms.")
+        _check_size(molecule, max_atoms)
         for problem in Chem.DetectChemistryProblems(molecule):
             if problem.GetType() == "AtomValenceException":
                 atom = molecule.GetAtomWithIdx(problem.GetAtomIdx())
@@ -77,7 +77,9 @@ class Record(NamedTuple):
         for atom in molecule.GetAtoms():
             atom.SetAtomMapNum(0)
             atom.SetIsotope(0)
-        return Chem.AddHs(molecule, addCoords=True)
+        molecule = Chem.AddHs(molecule, addCoords=True)
+        _check_size(molecule, max_atoms)
+        return molecule
 
 
 def read_records(source: str | os.PathLike[str]) -> list[Record]:
@@ -123,6 +125,13 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
 def from_smiles(smiles: str) -> Chem.Mol:
     """Returns a molecule with explicit hydrogens, in the order of its atom map if it has one."""
     return Record(smiles, smiles, smiles, _parse_smiles).molecule()
+
+
+def _check_size(molecule: Chem.Mol, max_atoms: int) -> None:
+    if not molecule.GetNumAtoms():
+        raise InputError("it has no atoms.")
+    if molecule.GetNumAtoms() > max_atoms:
+        raise InputError(f"it is over the limit of {max_atoms:,} atoms, counting hydrogens.")
 
 
 def _shorten(text: str) -> str:

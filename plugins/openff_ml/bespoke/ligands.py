@@ -34,12 +34,7 @@ class Ligand:
 
 def prepare_ligand(record: Record, force_field: ForceField, charge_method: str) -> Ligand:
     """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
-    molecule = record.molecule()
-    if molecule.GetNumAtoms() > MAX_ATOMS:
-        raise InputError(
-            f"it has {molecule.GetNumAtoms():,} atoms, and the limit for a ligand is {MAX_ATOMS}. "
-            "Proteins take their charges from assign_partial_charges."
-        )
+    molecule = record.molecule(MAX_ATOMS)
     if (n_pieces := len(Chem.GetMolFrags(molecule))) > 1:
         raise InputError(
             f"it has {n_pieces} separate pieces, as a salt or a mixture has. Remove the others, or "
