@@ -18,7 +18,7 @@ def serialise(ensemble: Ensemble, description: dict[str, Any]) -> dict[str, byte
     tensors = {}
     for element, network in zip(ensemble.elements, ensemble.networks, strict=True):
         for k, (weight, bias) in enumerate(zip(*network, strict=True)):
-            # The first layer is 85% of the model, and half precision costs it about 0.01 kcal/mol.
+            # The first layer is 85% of the model, and half precision costs under 0.01 kcal/mol.
             tensors[f"{element}.{k}.weight"] = (weight.half() if k == 0 else weight).contiguous()
             tensors[f"{element}.{k}.bias"] = bias.contiguous()
     card = {
