@@ -10,9 +10,9 @@ _PARENT_INDEX = "parent_index"
 def cut_fragment(molecule: Chem.Mol, bond: tuple[int, int]) -> Chem.Mol:
     """Keeps what shapes the torsion profile of a bond, and caps the rest with H or methyl.
 
-    That is every atom within two bonds of it, the rings on or next to it, the conjugating
-    substituents of its aromatic rings, and the whole of any functional group or aromatic system
-    that one of those belongs to.
+    That is every atom within two bonds of it, the rings on or next to it with their ortho groups,
+    the conjugating substituents of its own aromatic rings, and the whole of any functional group
+    or aromatic system that one of those belongs to.
 
     Args:
         molecule: A molecule with explicit hydrogens.
@@ -68,6 +68,14 @@ def _with_neighbours(molecule: Chem.Mol, atoms: set[int]) -> set[int]:
 def _neighbourhood(molecule: Chem.Mol, bond: tuple[int, int]) -> set[int]:
     torsion_atoms = _with_neighbours(molecule, set(bond))
     kept = _with_neighbours(molecule, torsion_atoms)
+    # Ortho groups twist a neighbouring ring out of conjugation.
+    ipso = {
+        atom.GetIdx()
+        for i in bond
+        for atom in molecule.GetAtomWithIdx(i).GetNeighbors()
+        if atom.GetIsAromatic() and not molecule.GetBondBetweenAtoms(i, atom.GetIdx()).IsInRing()
+    }
+    kept |= _with_neighbours(molecule, _with_neighbours(molecule, ipso))
     for ring in molecule.GetRingInfo().AtomRings():
         if len(ring) > _LARGEST_RIGID_RING or torsion_atoms.isdisjoint(ring):
             continue

@@ -55,6 +55,7 @@ def test_impossible_scans_are_refused(ani8, smiles, dihedral, message):
         ("CCCCCCCCCCCC", (5, 6), "CCCCCC"),
         ("c1(CCCC)cc(OCCC)ccc1-c1ccccc1", (13, 14), "COc1ccc(-c2ccccc2)c(C)c1"),
         ("CCCCNC(=O)CCCCC", (1, 2), "CCCCNC(C)=O"),
+        ("CNC(=O)c1c(Cl)cc(F)cc1", (1, 2), "CNC(=O)c1c(Cl)cccc1"),
         ("F[C@H](Cl)CCCCCC", (1, 3), "CCC[C@H](F)Cl"),
         ("F/C=C\\CCCCCC", (2, 3), "CCC/C=C\\F"),
     ],
