@@ -1,3 +1,4 @@
+import importlib.util
 import json
 
 import numpy as np
@@ -7,6 +8,7 @@ from helpers import conformers, read_charge_set
 from rdkit import Chem
 
 import openff_ani
+from openff_ani.aimnet2 import AIMNet2
 from openff_ani.training.dataset import Sample
 from openff_ani.training.fitting import FitSettings, MemberObjective, warm_start
 from openff_gnncharges.graph import to_graph
@@ -73,6 +75,15 @@ def test_train_ani_runs_every_stage(tmp_path, monkeypatch, ani8):
     result = openff_ani.load(tmp_path / "model").evaluate(numbers, x)
     assert result.member_energies.shape == (1, 6)
     assert result.forces == pytest.approx(ani8.evaluate(numbers, x).forces, abs=5)
+
+
+def test_aimnet2_has_our_units_and_signs(ani8):
+    if not importlib.util.find_spec("Auto3D"):
+        pytest.skip("AIMNet2 needs the optional Auto3D package")
+    numbers, x = conformers("CCO", 3)
+    theirs, ours = AIMNet2().evaluate(numbers, x), ani8.evaluate(numbers, x)
+    assert theirs.energies == pytest.approx(ours.energies, abs=3)
+    assert theirs.forces == pytest.approx(ours.forces, abs=8)
 
 
 def make_objective(ani8):
