@@ -1,7 +1,6 @@
 # All that the packages, their tests and their linters need.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.11
   - pip
