@@ -14,7 +14,9 @@ def test_butane_has_its_textbook_profile(ani8):
     energy = dict(zip(scan.angles, scan.energies, strict=True))
     # Coupled-cluster values: gauche 0.6, eclipsed 3.3 and syn 5.5 kcal/mol above anti.
     # AIMNet2, which ani8 learned from, itself puts syn at only 4.1.
-    assert [energy[a] for a in (-180, 60, 120, 0)] == pytest.approx([0, 0.6, 3.3, 5.5], abs=0.4, rel=0.2)
+    assert [energy[a] for a in (-180, 60, 120, 0)] == pytest.approx(
+        [0, 0.6, 3.3, 5.5], abs=0.4, rel=0.2
+    )
     assert scan.energies[1:] == pytest.approx(scan.energies[:0:-1], abs=0.05)
 
 
