@@ -32,9 +32,7 @@ def cut_fragment(molecule: Chem.Mol, bond: tuple[int, int]) -> Chem.Mol:
     ]
     if cuts:
         parent = Chem.FragmentOnBonds(parent, cuts, dummyLabels=[(0, 0)] * len(cuts))
-    members: list[tuple[int, ...]] = []
-    pieces = Chem.GetMolFrags(parent, asMols=True, sanitizeFrags=False, fragsMolAtomMapping=members)
-    piece = next(p for p, atoms in zip(pieces, members, strict=True) if bond[0] in atoms)
+    piece, _ = piece_with(parent, bond[0])
 
     for atom in piece.GetAtoms():
         if atom.GetAtomicNum() == 0:
@@ -43,6 +41,15 @@ def cut_fragment(molecule: Chem.Mol, bond: tuple[int, int]) -> Chem.Mol:
             atom.SetNoImplicit(False)
     Chem.SanitizeMol(piece)
     return Chem.AddHs(piece)
+
+
+def piece_with(molecule: Chem.Mol, atom: int) -> tuple[Chem.Mol, tuple[int, ...]]:
+    """Returns the connected piece that holds an atom, unsanitised, and its atoms' old indices."""
+    members: list[tuple[int, ...]] = []
+    pieces = Chem.GetMolFrags(
+        molecule, asMols=True, sanitizeFrags=False, fragsMolAtomMapping=members
+    )
+    return next((p, atoms) for p, atoms in zip(pieces, members, strict=True) if atom in atoms)
 
 
 def parent_atoms(fragment: Chem.Mol) -> dict[int, int]:

@@ -41,6 +41,11 @@ def bond_indices(molecule: Chem.Mol) -> Indices:
     return np.argwhere(np.triu(Chem.GetAdjacencyMatrix(molecule)))
 
 
+def atom_label(molecule: Chem.Mol, index: int) -> str:
+    """Names an atom by its element and its number in the input, counting from 1."""
+    return f"{molecule.GetAtomWithIdx(index).GetSymbol()}{index + 1}"
+
+
 def is_linear(atom: Chem.Atom) -> bool:
     """Whether an atom's two bonds lie on a line, so that no dihedral passes through it."""
     return bool(atom.GetDegree() == 2 and atom.GetHybridization() == Chem.HybridizationType.SP)

@@ -60,7 +60,7 @@ def predict_charges(
         try:
             waiting.append(model.prepare(to_graph(molecule)))
         except UnsupportedMoleculeError as error:
-            refusals[index] = f"molecule {index + 1}{name_suffix(molecule)}: {error}"
+            refusals[index] = f"molecule {index + 1}{_name_suffix(molecule)}: {error}"
             continue
         n_atoms += len(waiting[-1].atoms)
         if n_atoms >= _ATOMS_PER_PASS:
@@ -77,7 +77,7 @@ def predict_charges(
     return charges
 
 
-def name_suffix(molecule: Molecule | Chem.Mol | None) -> str:
+def _name_suffix(molecule: Molecule | Chem.Mol | None) -> str:
     """Returns a molecule's name in brackets for a message, or nothing if it has none."""
     if isinstance(molecule, Chem.Mol):
         name = molecule.GetProp("_Name") if molecule.HasProp("_Name") else ""

@@ -7,7 +7,7 @@ import numpy as np
 from rdkit import Chem
 from rdkit.Chem.MolStandardize import rdMolStandardize
 
-from openff_ani.fragments import cut_fragment
+from openff_ani.fragments import cut_fragment, piece_with
 
 ELEMENTS = (1, 6, 7, 8, 16, 9, 17, 15)
 
@@ -110,8 +110,6 @@ def _graft(
     joined.RemoveBond(leaving, joining)
     joined.AddBond(bond[0], joining, Chem.BondType.SINGLE)
     Chem.RemoveStereochemistry(joined)
-    members: list[tuple[int, ...]] = []
-    pieces = Chem.GetMolFrags(joined, asMols=True, sanitizeFrags=False, fragsMolAtomMapping=members)
-    piece, atoms = next((p, a) for p, a in zip(pieces, members, strict=True) if joining in a)
+    piece, atoms = piece_with(joined, joining)
     Chem.SanitizeMol(piece)
     return piece, (atoms.index(bond[0]), atoms.index(joining))

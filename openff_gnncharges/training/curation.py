@@ -47,7 +47,7 @@ def protomers(smiles: str) -> list[str]:
     return forms
 
 
-def environments(smiles: str) -> list[int]:
+def environments(molecule: Chem.Mol) -> list[int]:
     """Returns a hash of each distinct atom together with its neighbours."""
-    fingerprint = _ENVIRONMENTS.GetSparseCountFingerprint(Chem.MolFromSmiles(smiles))
+    fingerprint = _ENVIRONMENTS.GetSparseCountFingerprint(molecule)
     return list(fingerprint.GetNonzeroElements())

@@ -10,7 +10,7 @@ from rdkit import Chem
 
 from openff_ani.geometry import Floats, Indices, angles, dihedrals, distances
 from openff_ani.internals import chains
-from openff_ani.molecules import bond_indices
+from openff_ani.molecules import atom_label, bond_indices
 from openff_ml.errors import InputError
 
 _COULOMB = 332.06371329919216  # kcal/mol Å/e², as in OpenMM
@@ -91,7 +91,7 @@ def label(force_field: ForceField, molecule: Chem.Mol) -> Labels:
     for section, paths in zip(("vdW", "Bonds", "Angles", "ProperTorsions"), needed, strict=True):
         for path in paths.tolist():
             if tuple(path) not in labels[section]:
-                atoms = "-".join(f"{molecule.GetAtomWithIdx(i).GetSymbol()}{i + 1}" for i in path)
+                atoms = "-".join(atom_label(molecule, i) for i in path)
                 raise InputError(f"the force field's {section} section does not cover {atoms}.")
     return labels
 

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from rdkit import Chem, rdBase
 
+from openff_ani.molecules import atom_label
 from openff_ml import __version__
 from openff_ml.bespoke.fitting import rmse
 from openff_ml.bespoke.ligands import Ligand
-from openff_ml.bespoke.rotors import NotScannedError, atom_label, quartets_around
+from openff_ml.bespoke.rotors import NotScannedError
 from openff_ml.bespoke.settings import Settings
-from openff_ml.readers import from_smiles
 from openff_ml.storage import Arrays
 
 FORMAT_VERSION = 1
@@ -61,11 +61,10 @@ def _describe_ligand(
             entry |= {"status": "uncovered" if rotor.rotatable else "skipped", "reason": str(rotor)}
         else:
             fit = fits[rotor.smiles]
-            driven = quartets_around(from_smiles(rotor.smiles), 0, 1)[0]
             entry |= {
                 "status": str(fit["status"]),
                 "reason": str(fit["reason"]),
-                "dihedral": next(list(q) for q, own in rotor.quartets.items() if own == driven),
+                "dihedral": list(rotor.dihedral),
                 "fragment": rotor.smiles,
                 "fragment_changes": list(rotor.changes),
             }

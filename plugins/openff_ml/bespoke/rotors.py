@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rdkit import Chem
 
 from openff_ani.fragments import cut_fragment, parent_atoms
-from openff_ani.molecules import is_linear
+from openff_ani.molecules import atom_label, is_linear
 
 Quartet = tuple[int, int, int, int]
 
@@ -35,6 +35,11 @@ class Rotor(NamedTuple):
     quartets: dict[Quartet, Quartet]
     changes: tuple[str, ...]
 
+    @property
+    def dihedral(self) -> Quartet:
+        """The ligand's torsion that the scan drives, which is the fragment's first."""
+        return min(self.quartets, key=self.quartets.__getitem__)
+
 
 class NotScannedError(Exception):
     """Says why a bond is not scanned. It is ``rotatable`` if only the reference is at fault."""
@@ -61,11 +66,6 @@ def quartets_around(molecule: Chem.Mol, b: int, c: int) -> list[Quartet]:
         for i in (b, c)
     ]
     return [(a, b, c, d) for _, a in ends[0] if a != c for _, d in ends[1] if d != b]
-
-
-def atom_label(molecule: Chem.Mol, index: int) -> str:
-    """Names an atom by its element and its number in the input, counting from 1."""
-    return f"{molecule.GetAtomWithIdx(index).GetSymbol()}{index + 1}"
 
 
 def make_rotor(molecule: Chem.Mol, bond: tuple[int, int]) -> Rotor:

@@ -35,14 +35,13 @@ class CurateMolecules:
         """Returns ``smiles``, ``skeletons``, ``sizes``, and ``counts`` of all ``environments``."""
         with rdBase.BlockLogs():
             forms = [form for smiles in self.smiles for form in protomers(smiles)]
-            skeletons = [Chem.MolToInchiKey(Chem.MolFromSmiles(form))[:14] for form in forms]
-        seen = [environments(form) for form in forms]
+            molecules = [Chem.MolFromSmiles(form) for form in forms]
+            skeletons = [Chem.MolToInchiKey(molecule)[:14] for molecule in molecules]
+        seen = [environments(molecule) for molecule in molecules]
         return {
             "smiles": np.array(forms, dtype=bytes),
             "skeletons": np.array(skeletons, dtype=bytes),
-            "sizes": np.array(
-                [Chem.MolFromSmiles(f).GetNumAtoms(onlyExplicit=False) for f in forms]
-            ),
+            "sizes": np.array([molecule.GetNumAtoms(onlyExplicit=False) for molecule in molecules]),
             "counts": np.array([len(hashes) for hashes in seen], dtype=np.int64),
             "environments": np.fromiter(itertools.chain.from_iterable(seen), np.int64),
         }

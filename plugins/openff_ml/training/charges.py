@@ -133,6 +133,8 @@ def _featurise(
         for molecule, charges in tqdm(rows, name, mininterval=5):
             with rdBase.BlockLogs():
                 skeleton = Chem.MolToInchiKey(molecule)[:14]
+            if skeleton in excluded:
+                continue
             graph = to_graph(molecule)
             kinds = frozenset(bond_types(graph))
             try:
@@ -142,8 +144,6 @@ def _featurise(
                 continue
             weight = 1.0 if name == _MOPAC else min(1.0, (_FULL_WEIGHT_ATOMS / len(charges)) ** 2)
             example = Example(features, symmetrise(molecule, charges), weight)
-            if skeleton in excluded:
-                continue
             if zlib.crc32(skeleton.encode()) % _HELD_OUT_ONE_IN == 0:
                 validation.setdefault(name, []).append(example)
             else:
