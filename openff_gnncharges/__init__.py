@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from openff_gnncharges.ecosystem import export_bccs, to_dgl, with_bccs
     from openff_gnncharges.errors import UnsupportedMoleculeError
     from openff_gnncharges.predict import predict_charges
     from openff_gnncharges.toolkit import GNNToolkitWrapper, register, with_charge_method
@@ -11,13 +12,17 @@ if TYPE_CHECKING:
 __all__ = [
     "GNNToolkitWrapper",
     "UnsupportedMoleculeError",
+    "export_bccs",
     "predict_charges",
     "register",
+    "to_dgl",
+    "with_bccs",
     "with_charge_method",
 ]
 
 # Modules load on first use: RDKit users need no toolkit, and toolkit users may need no model.
 _MODULE_OF = {"UnsupportedMoleculeError": "errors", "predict_charges": "predict"}
+_MODULE_OF |= dict.fromkeys(("export_bccs", "to_dgl", "with_bccs"), "ecosystem")
 
 
 def __getattr__(name: str) -> Any:

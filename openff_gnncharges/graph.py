@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from rdkit import Chem
@@ -12,6 +12,8 @@ from openff_gnncharges.errors import UnsupportedMoleculeError
 
 if TYPE_CHECKING:
     from openff.toolkit import Molecule
+
+_BOND_TYPES = Chem.BondType.values
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,24 @@ class Graph:
     def describe(self, atom: int) -> str:
         """Names an atom for a message, counting from 1 as structure files do."""
         return f"atom {atom + 1} ({Chem.GetPeriodicTable().GetElementSymbol(self.numbers[atom])})"
+
+    def to_rdkit(self) -> Chem.Mol:
+        """Returns the same atoms and bonds, with no rings or aromaticity perceived."""
+        molecule = Chem.RWMol()
+        for number, charge in zip(self.numbers, self.formal_charges, strict=True):
+            molecule.AddAtom(_rdkit_atom(number, charge))
+        for i, j, order in self.bonds:
+            molecule.AddBond(i, j, _BOND_TYPES[order])
+        molecule.UpdatePropertyCache(strict=False)
+        return molecule
+
+
+@cache
+def _rdkit_atom(number: int, charge: int) -> Chem.Atom:
+    atom = Chem.Atom(number)
+    atom.SetFormalCharge(charge)
+    atom.SetNoImplicit(True)
+    return atom
 
 
 def to_graph(molecule: Molecule | Chem.Mol | None) -> Graph:

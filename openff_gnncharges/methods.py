@@ -1,7 +1,8 @@
 """The names of the charge methods."""
 
-VERSIONED = ("gnn-am1bcc-v1",)
-ALIASES = {"gnn-am1bcc": "gnn-am1bcc-v1"}
+_NETWORKS = ("gnn-am1", "gnn-am1bcc", "gnn-resp")
+ALIASES = {name: f"{name}-v1" for name in (*_NETWORKS, "gnn-am1+bcc", "gnn-am1bcc+bcc")}
+VERSIONED = tuple(ALIASES.values())
 
 
 def versioned_name(method: str) -> str:

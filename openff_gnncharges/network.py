@@ -26,14 +26,30 @@ def predict_parameters(
         return inputs @ weights[f"readout.{k}.weight"] + weights[f"readout.{k}.bias"]
 
     hidden = atoms
-    for k in range(sum(name.endswith(".self") for name in weights)):
-        own = hidden @ weights[f"sage.{k}.self"] + weights[f"sage.{k}.bias"]
-        hidden = _relu(own + neighbour_mean(hidden) @ weights[f"sage.{k}.neighbours"])
+    for k in range(count_convolutions(weights)):
+        update = _relu(convolve(weights, k, hidden, neighbour_mean))
+        # Adding to the input lets a deep stack keep each atom's own identity.
+        hidden = hidden + update if k else update
     last = sum(name.endswith(".weight") for name in weights) - 1
     for k in range(last):
         hidden = _relu(dense(k, hidden))
     outputs = dense(last, hidden)
     return outputs[:, 0], 1 + outputs[:, 1] ** 2
+
+
+def count_convolutions(weights: Mapping[str, Array]) -> int:
+    """Returns the number of GraphSAGE layers."""
+    return sum(name.endswith(".self") for name in weights)
+
+
+def convolve(
+    weights: Mapping[str, Array], k: int, inputs: Array, neighbour_mean: Callable[[Array], Array]
+) -> Array:
+    """Applies GraphSAGE layer ``k``, which is DGL's ``SAGEConv`` with the mean aggregator."""
+    outputs = neighbour_mean(inputs) @ weights[f"sage.{k}.neighbours"]
+    outputs += inputs @ weights[f"sage.{k}.self"]
+    outputs += weights[f"sage.{k}.bias"]
+    return outputs
 
 
 def _relu(values: Array) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,13 +21,23 @@ from openff_gnncharges.model import ChargeModel
 if TYPE_CHECKING:
     from openff.toolkit import Molecule
 
+Method = str | os.PathLike[str] | ChargeModel
+
 _ATOMS_PER_PASS = 1000  # keeps a layer's activations in the cache
 
 
+def load_method(method: Method) -> ChargeModel:
+    """Returns the model of a method's name, or of a folder that training wrote."""
+    if isinstance(method, ChargeModel):
+        return method
+    if isinstance(method, os.PathLike):
+        return ChargeModel.read(Path(method))
+    return _load_shipped(versioned_name(method))
+
+
 @functools.cache
-def load_method(method: str) -> ChargeModel:
-    """Loads a shipped model."""
-    return ChargeModel.read(Path(__file__).parent / "models" / versioned_name(method))
+def _load_shipped(name: str) -> ChargeModel:
+    return ChargeModel.read(Path(__file__).parent / "models" / name)
 
 
 def charge_molecule(molecule: Molecule | Chem.Mol, method: str) -> NDArray[np.float64]:
@@ -37,13 +48,13 @@ def charge_molecule(molecule: Molecule | Chem.Mol, method: str) -> NDArray[np.fl
 
 def predict_charges(
     molecules: Iterable[Molecule | Chem.Mol],
-    method: str = "gnn-am1bcc",
+    method: Method = "gnn-am1bcc",
 ) -> list[NDArray[np.float64]]:
     """Returns each molecule's ``(n_atoms,)`` charges in e, and leaves the molecules unchanged.
 
     Args:
         molecules: OpenFF molecules, or RDKit molecules with explicit hydrogens.
-        method: The charge method.
+        method: A charge method's name, the `Path` of a trained model, or what `with_bccs` returns.
 
     Raises:
         UnsupportedMoleculeError: If any molecule is outside the model's domain. The others are

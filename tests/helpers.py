@@ -8,6 +8,10 @@ from openff.toolkit import Molecule
 from rdkit import Chem
 
 from openff_ani.molecules import atomic_numbers, embed
+from openff_gnncharges.graph import to_graph
+from openff_gnncharges.training.am1 import am1_charges
+from openff_gnncharges.training.bcc import original_corrections
+from openff_gnncharges.training.symmetry import symmetrise, symmetry_classes
 from openff_ml.readers import from_smiles
 
 ROOT = Path(__file__).parents[1]
@@ -22,6 +26,12 @@ def conformers(smiles, n=1):
 def to_openff(smiles):
     molecule = embed(from_smiles(smiles), 1, seed=7)
     return Molecule.from_rdkit(molecule, allow_undefined_stereo=True, hydrogens_are_explicit=True)
+
+
+def am1bcc(molecule):
+    """Runs MOPAC."""
+    charges = am1_charges(molecule) + original_corrections().charges(to_graph(molecule))
+    return symmetrise(symmetry_classes(molecule), charges)
 
 
 def read_charge_set(path):

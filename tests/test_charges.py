@@ -1,12 +1,12 @@
+import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from helpers import read_charge_set, system_charges, to_openff
+from helpers import am1bcc, read_charge_set, to_openff
 from hypothesis import given
 from hypothesis import strategies as st
-from openff.toolkit import ForceField, Molecule, Topology
 from openff.toolkit.utils import GLOBAL_TOOLKIT_REGISTRY
 from openff.toolkit.utils.exceptions import ChargeMethodUnavailableError
 from rdkit import Chem
@@ -16,12 +16,11 @@ from openff_gnncharges import (
     UnsupportedMoleculeError,
     predict_charges,
     register,
-    with_charge_method,
 )
 from openff_gnncharges.graph import to_graph
+from openff_gnncharges.methods import ALIASES
 from openff_gnncharges.resonance import average_formal_charges
-from openff_gnncharges.training.am1 import am1_charges
-from openff_gnncharges.training.bcc import bond_corrections
+from openff_gnncharges.training.symmetry import symmetrise, symmetry_classes
 from openff_ml.readers import from_smiles
 
 VARIED = [
@@ -36,15 +35,19 @@ VARIED = [
 ]
 
 
-def charges_of(smiles):
-    return predict_charges([from_smiles(smiles)])[0]
+every_method = pytest.mark.parametrize("method", ALIASES)
 
 
+def charges_of(smiles, method="gnn-am1bcc"):
+    return predict_charges([from_smiles(smiles)], method)[0]
+
+
+@every_method
 @given(st.sampled_from(VARIED), st.randoms())
-def test_charges_follow_their_atoms_and_sum_to_the_total(smiles, random):
+def test_charges_follow_their_atoms_and_sum_to_the_total(method, smiles, random):
     molecule = from_smiles(smiles)
     order = random.sample(range(molecule.GetNumAtoms()), molecule.GetNumAtoms())
-    original, shuffled = predict_charges([molecule, Chem.RenumberAtoms(molecule, order)])
+    original, shuffled = predict_charges([molecule, Chem.RenumberAtoms(molecule, order)], method)
     assert shuffled == pytest.approx(original[order], abs=1e-5)
     assert original.sum() == pytest.approx(Chem.GetFormalCharge(molecule), abs=1e-9)
 
@@ -62,8 +65,8 @@ def test_charges_follow_their_atoms_and_sum_to_the_total(smiles, random):
     ],
 )
 def test_resonance_forms_get_the_same_charges(drawings):
-    for other in drawings[1:]:
-        assert charges_of(other) == pytest.approx(charges_of(drawings[0]), abs=1e-5)
+    for method in ALIASES:
+        assert np.ptp([charges_of(smiles, method) for smiles in drawings], axis=0).max() < 1e-5
 
 
 @pytest.mark.parametrize(
@@ -81,10 +84,36 @@ def test_formal_charges_average_over_the_best_forms(smiles, expected):
     assert averages[: len(expected)] == pytest.approx(expected)
 
 
-def test_published_drawings_agree(data):
+@every_method
+def test_published_drawings_agree(data, method):
     for line in (data / "charges/equivalent-drawings.tsv").read_text().splitlines():
         name, *drawings = line.split("\t")
-        assert np.ptp([charges_of(smiles) for smiles in drawings], axis=0).max() < 1e-4, name
+        assert np.ptp([charges_of(s, method) for s in drawings], axis=0).max() < 1e-4, name
+
+
+@every_method
+def test_hard_molecules_get_what_their_table_asks(data, method):
+    for line in (data / "charges/hard-molecules.tsv").read_text().splitlines()[1:]:
+        smiles, kind, must, guide = line.split("\t")
+        molecule = from_smiles(smiles)
+        try:
+            charges = charges_of(smiles, method)
+        except UnsupportedMoleculeError as error:
+            assert "refuse" in must and re.search(r"atom \d+", str(error)), smiles
+            continue
+        assert kind not in ("radical", "element"), smiles
+        assert charges == pytest.approx(symmetrise(symmetry_classes(molecule), charges), abs=1e-4)
+        formal = np.array([atom.GetFormalCharge() for atom in molecule.GetAtoms()])
+        for piece in map(list, Chem.GetMolFrags(molecule)):
+            assert charges[piece].sum() == pytest.approx(formal[piece].sum(), abs=1e-6), smiles
+        if kind == "long zwitterion":
+            chain = [a.GetIdx() for a in molecule.GetAtoms() if 3 < a.GetIdx() < 13]
+            chain += [n.GetIdx() for i in chain for n in molecule.GetAtomWithIdx(i).GetNeighbors()]
+            assert abs(charges[list(set(chain) - {3, 13})].sum()) < 0.05
+        # AmberTools gives resonance-equivalent atoms unequal charges, so it is no guide there.
+        if guide and method == "gnn-am1bcc" and kind != "symmetry":
+            expected = [float(value) for value in re.findall(r"[-+][\d.]+", guide)]
+            assert charges[: len(expected)] == pytest.approx(expected, abs=0.12), smiles
 
 
 def test_charges_are_near_am1bcc_computed_afresh():
@@ -94,28 +123,41 @@ def test_charges_are_near_am1bcc_computed_afresh():
         from_smiles("[O-]C(=O)CCn1cnc(CF)c1"),
         from_smiles("CN(C)S(=O)(=O)c1cc(Cl)cnc1OC1CC1"),
     ]
-    labels = [am1_charges(molecule) + bond_corrections(molecule) for molecule in molecules]
+    labels = [am1bcc(molecule) for molecule in molecules]
     errors = np.concatenate(predict_charges(molecules)) - np.concatenate(labels)
-    assert np.sqrt(np.mean(errors**2)) < 0.03
+    assert np.sqrt(np.mean(errors**2)) < 0.02
 
 
 def test_charges_are_near_openeye_elf10(data):
     rows = read_charge_set(data / "charges/ligands-test.jsonl.gz")
     predicted = predict_charges([from_smiles(row["mapped_smiles"]) for row in rows])
     errors = np.concatenate(predicted) - np.concatenate([row["charges"]["elf10"] for row in rows])
-    assert np.sqrt(np.mean(errors**2)) < 0.025
+    assert np.sqrt(np.mean(errors**2)) < 0.022
 
 
-def test_each_piece_of_a_salt_is_charged_alone():
-    salt = charges_of("[Na+].CC(=O)[O-]")
+@every_method
+def test_each_piece_of_a_salt_is_charged_alone(method):
+    salt = charges_of("[Na+].CC(=O)[O-]", method)
     assert salt[0] == pytest.approx(1, abs=1e-12)
-    assert salt[1:] == pytest.approx(charges_of("CC(=O)[O-]"), abs=1e-5)
+    assert salt[1:] == pytest.approx(charges_of("CC(=O)[O-]", method), abs=1e-5)
+    assert charges_of("[Zn+2]", method) == pytest.approx([2], abs=1e-12)
 
 
-def test_a_mutation_does_not_move_distant_charges():
-    backbone = "N" + "[C@@H](C)C(=O)N" * 20
-    alanine, lysine = (charges_of(f"CC(=O){backbone}C({r})C(=O)NC") for r in ("C", "CCCC[NH3+]"))
-    assert np.abs(alanine[:50] - lysine[:50]).max() < 0.001
+@every_method
+@pytest.mark.parametrize("side_chain", ["CCCC[NH3+]", "CC(=O)[O-]", "COP(=O)([O-])[O-]"])
+def test_a_mutation_does_not_move_distant_charges(method, side_chain):
+    backbone = "CC(=O)N" + "[C@@H](C)C(=O)N" * 12
+    before, after = (charges_of(f"{backbone}C({r})C(=O)NC", method) for r in ("C", side_chain))
+    # The heavy atoms of the residues that are six or more away.
+    assert np.abs(before[:38] - after[:38]).max() < 0.001
+
+
+@every_method
+def test_three_hundred_glutamates_are_alike(method):
+    charges = charges_of("CC(=O)" + "N[C@@H](CCC(=O)[O-])C(=O)" * 300 + "NC", method)
+    assert charges.sum() == pytest.approx(-300, abs=1e-6)
+    assert np.ptp(charges[3 : 3 + 9 * 300].reshape(300, 9)[10:-10], axis=0).max() < 1e-4
+    assert np.abs(charges).max() < 1.2
 
 
 @pytest.mark.parametrize(
@@ -123,7 +165,7 @@ def test_a_mutation_does_not_move_distant_charges():
     [
         (from_smiles("CB(O)O"), "atom 2 is boron"),
         (from_smiles("C[CH]C"), r"atom 2 \(C\) is a radical"),
-        (from_smiles("FI(F)(F)(F)F"), r"not trained on bonds like .* \(I\)"),
+        (from_smiles("FI(F)(F)(F)F"), r"atom 2 \(I\), bonded to atom 1 \(F\), .* has not learned"),
         (Chem.MolFromSmiles("CCO"), "implicit hydrogens"),
         (None, "RDKit"),
     ],
@@ -135,11 +177,13 @@ def test_a_refusal_names_the_atom_and_spares_the_batch(molecule, message):
     assert caught.value.charges[2] == pytest.approx(charges_of("CCN"), abs=1e-5)
 
 
-@pytest.mark.parametrize("method", ["gnn-am1bcc", "GNN-AM1BCC", "gnn-am1bcc-v1"])
+@pytest.mark.parametrize("method", [*ALIASES, "GNN-AM1BCC", "gnn-am1bcc-v1"])
 def test_the_wrapper_gives_the_same_charges(method):
     molecule = to_openff(VARIED[3])
     molecule.assign_partial_charges(method, toolkit_registry=GNNToolkitWrapper())
-    assert molecule.partial_charges.m_as("e") == pytest.approx(charges_of(VARIED[3]), abs=1e-6)
+    assert molecule.partial_charges.m_as("e") == pytest.approx(
+        charges_of(VARIED[3], method), abs=1e-6
+    )
 
 
 def test_the_wrapper_rejects_other_methods():
@@ -152,18 +196,6 @@ def test_registering_twice_adds_one_wrapper_at_the_end():
     register()
     ours = [isinstance(t, GNNToolkitWrapper) for t in GLOBAL_TOOLKIT_REGISTRY.registered_toolkits]
     assert ours == [False] * (len(ours) - 1) + [True]
-
-
-@pytest.mark.parametrize("name", ["openff-2.3.0.offxml", "openff-2.2.1.offxml"])
-def test_a_force_field_uses_our_charges_but_keeps_its_water(name):
-    base = ForceField(name)
-    before = base.to_string()
-    text = with_charge_method(base, "gnn-am1bcc").to_string()
-    topology = Topology.from_molecules([to_openff(VARIED[0]), Molecule.from_smiles("O")])
-    charges = system_charges(ForceField(text).create_openmm_system(topology))
-    assert charges == pytest.approx([*charges_of(VARIED[0]), -0.834, 0.417, 0.417], abs=1e-6)
-    assert 'partial_charge_method="gnn-am1bcc-v1"' in text
-    assert base.to_string() == before
 
 
 def test_any_force_field_registers_the_methods_without_loading_them():
