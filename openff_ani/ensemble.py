@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from openff_ani.aev import Featurisation, aev_rows, compute_environments, pair_gradients
-from openff_ani.neighbours import Pairs
+from openff_ani.neighbours import Pairs, find_pairs
 
 
 class Network(NamedTuple):
@@ -79,7 +79,33 @@ def evaluate_atoms(
     forces = pulls.new_zeros(3, len(species))
     forces.scatter_add_(1, pairs.first.expand(3, -1), pulls)
     forces.scatter_add_(1, pairs.second.expand(3, -1), -pulls)
-    return torch.cat(energies, 1)[:, place], forces.t()
+    return torch.cat(energies, 1).index_select(1, place), forces.t()
+
+
+def evaluate_padded(
+    settings: Featurisation, networks: list[Network], species: Tensor, coordinates: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Runs `evaluate_atoms` on different small molecules.
+
+    Args:
+        settings: The constants of the AEV.
+        networks: The result of `Ensemble.select`.
+        species: ``(n_molecules, n_atoms)`` positions in ``networks``, or -1 for padding.
+        coordinates: ``(n_molecules, n_atoms, 3)`` in Å.
+
+    Returns:
+        ``(n_members, n_molecules)`` energies, and ``(n_molecules, n_atoms, 3)`` forces.
+    """
+    is_atom = species >= 0
+    # NaN is within no cutoff, so that one search serves molecules of all sizes.
+    spaced = coordinates.masked_fill(~is_atom[:, :, None], torch.nan)
+    first, second, vectors = find_pairs(spaced, settings.radial_cutoff)
+    index, rows = is_atom.flatten().cumsum(0) - 1, is_atom.flatten().nonzero()[:, 0]
+    pairs = Pairs(index[first], index[second], vectors)
+    energies, forces = evaluate_atoms(settings, networks, species.flatten()[rows], pairs)
+    energies = energies.new_zeros(len(energies), len(index)).index_copy(1, rows, energies)
+    forces = forces.new_zeros(len(index), 3).index_copy(0, rows, forces)
+    return energies.view(-1, *species.shape).double().sum(2), forces.view(coordinates.shape)
 
 
 def _run(network: Network, inputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from rdkit import Chem
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
-_BONDED_BELOW = 1.25  # times the sum of covalent radii
+BONDED_BELOW = 1.25  # times the sum of covalent radii
 _TINY = 1e-12  # keeps derivatives finite where atoms lie on a line
 
 
@@ -59,7 +59,7 @@ def guess_bonds(numbers: ArrayLike, coordinates: ArrayLike) -> Indices:
     radii = np.array([table.GetRcovalent(number) for number in np.asarray(numbers).tolist()])
     positions = np.asarray(coordinates)
     lengths = np.linalg.norm(positions[:, None] - positions, axis=2)
-    return np.argwhere(np.triu(lengths < _BONDED_BELOW * (radii[:, None] + radii), 1))
+    return np.argwhere(np.triu(lengths < BONDED_BELOW * (radii[:, None] + radii), 1))
 
 
 def _dot(u: Floats, v: Floats) -> Floats:

@@ -26,7 +26,10 @@ def find_pairs(coordinates: Tensor, cutoff: float, box: Optional[Tensor] = None)
     atoms = coordinates.reshape(-1, 3)
     # Below this size, trying every pair is faster than sorting atoms into cells.
     if box is None and n_atoms <= 400:
-        distances = torch.cdist(coordinates, coordinates, 2.0, "donot_use_mm_for_euclid_dist")
+        if coordinates.is_cuda:  # where cdist spends a whole block of threads on each pair
+            distances = (coordinates[:, :, None] - coordinates[:, None]).square().sum(3).sqrt()
+        else:
+            distances = torch.cdist(coordinates, coordinates, 2.0, "donot_use_mm_for_euclid_dist")
         found = (distances < cutoff).triu(1).nonzero()
         first, second = found[:, 0] * n_atoms + found[:, 1], found[:, 0] * n_atoms + found[:, 2]
         return Pairs(first, second, (atoms[second] - atoms[first]).t().contiguous())

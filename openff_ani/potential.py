@@ -14,16 +14,20 @@ class Evaluation(NamedTuple):
         forces: ``(n_conformers, n_atoms, 3)`` in kcal/mol/Å.
         member_energies: ``(n_conformers, n_members)`` in kcal/mol. A model that is not an
             ensemble has one member.
+        uncertainty: ``(n_conformers,)`` in kcal/mol: the members' standard deviation, calibrated
+            to the error if the model has been.
     """
 
     energies: NDArray[np.float64]
     forces: NDArray[np.float64]
     member_energies: NDArray[np.float64]
+    uncertainty: NDArray[np.float64]
 
-    @property
-    def uncertainty(self) -> NDArray[np.float64]:
-        """The standard deviation of the members' energies, ``(n_conformers,)`` in kcal/mol."""
-        return self.member_energies.std(axis=1)
+    @classmethod
+    def exact(cls, energies: ArrayLike, forces: ArrayLike) -> "Evaluation":
+        """Returns the result of a potential that has no measure of its own error."""
+        values = np.asarray(energies, dtype=np.float64)
+        return cls(values, np.asarray(forces, np.float64), values[:, None], np.zeros_like(values))
 
 
 class Potential(Protocol):

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import openmm
 import pytest
@@ -59,11 +62,43 @@ def test_dynamics_conserves_energy(ani8):
     assert np.ptp(totals) < 0.5
 
 
+def test_a_saved_system_opens_in_another_folder_and_process(ani8, tmp_path):
+    numbers, x = conformers("CCO")
+    system = create_system(to_openff("CCO").to_topology(), ani8)
+    (tmp_path / "system.xml").write_text(openmm.XmlSerializer.serialize(system))
+    script = f"""
+import openmm, openmmtorch
+system = openmm.XmlSerializer.deserialize(open("system.xml").read())
+context = openmm.Context(system, openmm.VerletIntegrator(0.001))
+context.setPositions({(x[0] / 10).tolist()})
+print(context.getState(getEnergy=True).getPotentialEnergy()._value / 4.184)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
+    assert float(printed) == pytest.approx(ani8.evaluate(numbers, x).energies[0], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "smiles",
+    [
+        "[NH3+]C(CC(=O)[O-])CCNC(N)=[NH+]CC(=O)[O-]",
+        "O=[N+]([O-])C(=C(N)N)[N+](=O)[O-]",
+        "OS(=O)(=O)CS(=O)CP(=O)(O)O",
+        "NC(N)=NCCN=C(N)N",
+        "NC(=S)NCCNC(N)=O",
+    ],
+)
+def test_neutral_molecules_are_not_taken_for_ions(ani8, smiles):
+    assert create_force(to_openff(smiles).to_topology().to_openmm(), ani8).getOutputsForces()
+
+
 @pytest.mark.parametrize(
     ("smiles", "as_openmm", "atoms", "message"),
     [
         ("[O-]C(=O)C(=O)[O-]", False, None, "net charge of -2"),
         ("C[NH3+]", True, None, "odd number of electrons"),
+        ("[O-]C(=O)C(=O)[O-]", True, None, "net charge of -2"),
+        ("[NH3+]CCNC(N)=[NH2+]", True, None, "net charge of \\+2"),
+        ("COP(=O)([O-])[O-]", True, None, "net charge of -2"),
         ("CBr", False, None, "atom 2 is bromine"),
         ("CCO", False, [0, 1], "cuts the bond"),
     ],

@@ -13,7 +13,7 @@ ELEMENTS = (1, 6, 7, 8, 16, 9, 17, 15)
 
 _SIZE_SCALE = 20.0  # atoms; eq. 3 of the Schrödinger-ANI paper
 _FRAGMENT_ABOVE = 30
-_LARGEST = 42
+LARGEST = 42
 _PHOSPHORUS_WEIGHT = 4.0
 _RIGID_WEIGHT = 0.25
 _ROTOR = Chem.MolFromSmarts("[!#1&!D1]-&!@[!#1&!D1]")
@@ -71,7 +71,7 @@ def draw_molecule(
                 break
         if molecule.GetNumAtoms() > _FRAGMENT_ABOVE:
             molecule = cut_fragment(molecule, bond)
-    return molecule if molecule.GetNumAtoms() <= _LARGEST and _is_neutral(molecule) else None
+    return molecule if molecule.GetNumAtoms() <= LARGEST and _is_neutral(molecule) else None
 
 
 def _is_neutral(molecule: Chem.Mol) -> bool:

@@ -1,16 +1,12 @@
-"""Samples geometries: random rotors, held MM minimisation, then Cartesian noise."""
+"""Samples rotamers: random rotors, and held MM minimisation."""
 
 import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem
-from rdkit.Chem import rdForceFieldHelpers, rdMolTransforms
+from rdkit.Chem import rdForceFieldHelpers, rdMolDescriptors, rdMolTransforms
 
-from openff_ani.minimise import minimise
-from openff_ani.molecules import atomic_numbers, bond_indices, embed, is_linear
-from openff_ani.potential import Potential
-from openff_ani.scan import surface_of
+from openff_ani.molecules import embed, is_linear
 
-_EMBEDDINGS = 2  # each has its own ring puckers
 _ENERGY_WINDOW = 30.0  # kcal/mol above the lowest sample; beyond it rotors have clashed
 _HOLD = 1.0  # kcal/mol/degree²
 _DIHEDRAL = Chem.MolFromSmarts("*~[!D1]-&!@[!D1]~*")
@@ -33,7 +29,8 @@ def sample_rotamers(
     Every rotor is set at random. Half the samples hold them all during minimisation, and the
     others hold about one in three, as a relaxed scan would.
     """
-    molecule = embed(molecule, _EMBEDDINGS, int(rng.integers(1, 2**31)))
+    can_pucker = rdMolDescriptors.CalcNumAliphaticRings(molecule) > 0
+    molecule = embed(molecule, 3 if can_pucker else 1, int(rng.integers(1, 2**31)))
     n_embedded = molecule.GetNumConformers()
     rotors = find_rotors(molecule)
     mmff = rdForceFieldHelpers.MMFFGetMoleculeProperties(Chem.Mol(molecule))
@@ -60,31 +57,3 @@ def sample_rotamers(
         samples.append(conformer.GetPositions())
         conformer.SetPositions(start)
     return np.array(samples)[np.array(energies) < min(energies) + _ENERGY_WINDOW]
-
-
-def relax_rotamers(
-    molecule: Chem.Mol, rotamers: NDArray[np.float64], guide: Potential, rng: np.random.Generator
-) -> NDArray[np.float64]:
-    """Moves rotamers most of the way to a potential's minima, holding one or two rotors.
-
-    These are the geometries that scans visit, any false minima of the guide among them.
-    """
-    rotors = np.array(find_rotors(molecule), dtype=np.intp).reshape(-1, 4)
-    held = rng.permutation(rotors)[: rng.integers(1, 3)]
-    surface = surface_of(guide, atomic_numbers(molecule))
-    bonds = bond_indices(molecule)
-    return minimise(surface, rotamers, bonds, held=held, tolerance=0.05, max_steps=7).coordinates
-
-
-def add_noise(
-    coordinates: NDArray[np.float64], rng: np.random.Generator, scale: float
-) -> NDArray[np.float64]:
-    """Displaces each conformer by Gaussian noise of its own width.
-
-    Most widths are small, because bond stretching would otherwise drown the torsional energy.
-    The few large ones teach the walls that keep dynamics stable.
-    """
-    n = len(coordinates)
-    gentle = np.exp(rng.uniform(np.log(0.004), np.log(0.05), n))
-    widths = np.where(rng.random(n) < 0.12, rng.uniform(0.05, 0.13, n), gentle)
-    return coordinates + scale * widths[:, None, None] * rng.standard_normal(coordinates.shape)
