@@ -1,11 +1,14 @@
+import os
 from dataclasses import dataclass
 
+import distributed
 import numpy as np
 import pytest
 
 from openff_ml import InputError
 from openff_ml.jobs import Runner
 from openff_ml.storage import claim, write_files
+from openff_ml.training.charge_labels import LabelAM1
 
 calls = []
 
@@ -29,6 +32,20 @@ def test_only_missing_or_damaged_results_are_computed(tmp_path):
     results = runner.run([Square(4), Square(3), Square(2)], "")
     assert [result["square"] for result in results] == [16, 9, 4]
     assert calls == [4, 2]
+
+
+def test_a_dask_cluster_does_the_work_and_this_process_keeps_it(tmp_path):
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    jobs = [LabelAM1((smiles,), 1) for smiles in ("CO", "CN", "CF")]
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        address = cluster.scheduler_address
+        runner = Runner(tmp_path, scheduler=address)
+        results = runner.run(jobs, "")
+        assert os.getpid() not in runner.map(lambda _: os.getpid(), range(3), "")
+    for job, result, kept in zip(jobs, results, runner.run(jobs, ""), strict=True):
+        assert result["0"] == pytest.approx(job.run()["0"])
+        assert kept["0"] == pytest.approx(result["0"])
 
 
 def test_a_failed_write_replaces_nothing(tmp_path):

@@ -1,16 +1,24 @@
 """Runs independent pieces of work in parallel, and caches each under a hash of its inputs."""
 
+import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import joblib
+import numpy as np
 from tqdm import tqdm
 
+from openff_ml.errors import InputError
 from openff_ml.storage import Arrays, load_arrays, save_arrays
+
+_CONNECTION_TIMEOUT_S = 10
+_Result = TypeVar("_Result")
 
 
 class Job(Protocol):
@@ -21,10 +29,16 @@ class Job(Protocol):
         ...
 
 
-def fingerprint(settings: Any) -> str:
-    """Hashes the type and the fields, plain values or arrays, of a dataclass."""
-    contents = [type(settings).__name__, dataclasses.asdict(settings)]
-    text = json.dumps(contents, sort_keys=True, default=lambda array: array.tolist())
+def fingerprint(*inputs: Any) -> str:
+    """Hashes plain values, arrays, and dataclasses of these with their types."""
+
+    def spell(value: Any) -> Any:
+        if dataclasses.is_dataclass(value):
+            return [type(value).__name__, vars(value)]
+        array = np.asarray(value, order="C")
+        return [array.dtype.str, array.shape, hashlib.sha256(array.data).hexdigest()]
+
+    text = json.dumps(inputs[0] if len(inputs) == 1 else inputs, sort_keys=True, default=spell)
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -33,32 +47,75 @@ class Runner:
     """Where and how jobs run.
 
     Attributes:
-        cache: The folder for finished results.
-        workers: The number of processes; one for each core if None.
+        cache: The folder for finished results. Only this process reads and writes it.
+        workers: The number of local processes; one for each core if None.
         progress: Whether to show progress on standard error.
+        scheduler: The address of a Dask scheduler whose workers to use in place of local ones.
     """
 
     cache: Path
     workers: int | None = None
     progress: bool = True
+    scheduler: str | None = None
 
     def run(self, jobs: Sequence[Job], label: str) -> list[Arrays]:
         """Returns each job's result, starting in order those that the cache lacks."""
         paths = [self.cache / f"{fingerprint(job)}.npz" for job in jobs]
         found = ((i, load_arrays(path)) for i, path in enumerate(paths))
         results = {i: arrays for i, arrays in found if arrays is not None}
-        pending = [i for i in range(len(jobs)) if i not in results]
-        if pending:
-            n_jobs = min(self.workers or joblib.cpu_count(), len(pending))
-            parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
-            finished = parallel(joblib.delayed(_numbered)(i, jobs[i].run) for i in pending)
-            bar = tqdm(finished, label, len(jobs), initial=len(results), disable=not self.progress)
-            for index, result in bar:
-                if "error" not in result:
-                    save_arrays(paths[index], result)
-                results[index] = result
+        pending = {i: job.run for i, job in enumerate(jobs) if i not in results}
+        for index, result in self._finish(pending, label, len(jobs)):
+            if "error" not in result:
+                save_arrays(paths[index], result)
+            results[index] = result
         return [results[i] for i in range(len(jobs))]
 
+    def map(
+        self, function: Callable[[Any], _Result], items: Sequence[Any], label: str
+    ) -> list[_Result]:
+        """Applies a function to each item, for work that is too quick to be worth caching."""
+        calls = {i: functools.partial(function, item) for i, item in enumerate(items)}
+        results = dict(self._finish(calls, label, len(items)))
+        return [results[i] for i in range(len(items))]
 
-def _numbered(index: int, run: Callable[[], Arrays]) -> tuple[int, Arrays]:
+    def _finish(
+        self, calls: Mapping[int, Callable[[], _Result]], label: str, total: int
+    ) -> Iterator[tuple[int, _Result]]:
+        if not calls:
+            return
+        with contextlib.ExitStack() as stack:
+            n_jobs = min(self.workers or joblib.cpu_count(), len(calls))
+            if self.scheduler:
+                client = stack.enter_context(_connect(self.scheduler))
+                stack.enter_context(joblib.parallel_config(backend="dask", client=client))
+                n_jobs = -1
+            parallel = joblib.Parallel(
+                n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None
+            )
+            finished = parallel(joblib.delayed(_numbered)(*call) for call in calls.items())
+            done = total - len(calls)
+            yield from tqdm(finished, label, total, initial=done, disable=not self.progress)
+
+
+def batches(items: Sequence[_Result], size: int) -> list[tuple[_Result, ...]]:
+    """Cuts a sequence into pieces of a size, of which the last may fall short."""
+    return [tuple(items[i : i + size]) for i in range(0, len(items), size)]
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ModuleNotFoundError:
+        raise InputError("A scheduler needs Dask: conda install -c conda-forge dask") from None
+    try:
+        client = Client(address, timeout=_CONNECTION_TIMEOUT_S)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: no Dask scheduler answers here: {error}") from None
+    if not client.nthreads():
+        tqdm.write(f"Waiting for a worker to join {address}.", sys.stderr)
+        client.wait_for_workers(1)
+    return client
+
+
+def _numbered(index: int, run: Callable[[], _Result]) -> tuple[int, _Result]:
     return index, run()

@@ -1,20 +1,24 @@
-"""Reads users' molecules from SDF, MOL and SMILES files, and from SMILES strings."""
+"""Reads users' molecules from SDF, MOL, PDB and SMILES files, and from SMILES strings."""
 
 import csv
 import gzip
 import io
+import json
 import logging
+import math
 import os
 import re
+import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from rdkit import Chem, rdBase
 
 from openff_ml.errors import InputError
+from openff_ml.pdb import parse_pdb
 
 MAX_BYTES = 100_000_000
 MAX_ATOMS = 100_000
@@ -22,10 +26,13 @@ _MAX_SMILES_LENGTH = 100_000
 
 _MOLFILES = (".sdf", ".sd", ".mol", ".mdl")
 _TABLES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles", ".txt", ".csv", ".tsv")
+_SUFFIXES = (*_MOLFILES, ".pdb", *_TABLES)
 _SMILES_HEADING = re.compile(r"(.*[\s_-])?(cx)?smiles([\s_-].*)?", re.IGNORECASE)
 _NAME_HEADING = re.compile(r"(.*[\s_-])?(name|title|id)|ligand|compound|molecule", re.IGNORECASE)
 # CXSMILES put an extension between bars after the SMILES, and it may hold commas.
 _SMILES_THEN_NAME = re.compile(r'"?([^\s,;"]*(?: \|[^|]*\|)?)"?[\s,;]*(.*?)[\s,;]*')
+
+_Parsed = TypeVar("_Parsed")
 
 
 class Record(NamedTuple):
@@ -34,7 +41,7 @@ class Record(NamedTuple):
     Attributes:
         where: Its file, number and title, for messages.
         name: Its title, or else a name made from its place in the file.
-        text: The molfile or SMILES.
+        text: The molfile, PDB file or SMILES.
         parser: What turns the text into a molecule.
     """
 
@@ -49,7 +56,12 @@ class Record(NamedTuple):
             return self.text
         return str(Chem.MolToSmiles(Chem.RemoveHs(self.molecule())))
 
-    def molecule(self, max_atoms: int = MAX_ATOMS) -> Chem.Mol:
+    def data_fields(self) -> str:
+        """Returns the lines that follow the molecule in an SDF record."""
+        is_molfile = self.parser is _parse_molfile
+        return re.split(r"(?m)^M  END.*$", self.text)[-1].strip() if is_molfile else ""
+
+    def molecule(self, max_atoms: int = MAX_ATOMS, *, keep_isotopes: bool = False) -> Chem.Mol:
         """Returns the molecule, with any missing hydrogens added after its other atoms.
 
         Raises:
@@ -68,15 +80,16 @@ class Record(NamedTuple):
                 "its aromatic bonds cannot be written as single and double ones. An aromatic "
                 "nitrogen may lack its hydrogen or its charge."
             )
-        for bond in molecule.GetBonds():
+        for bond in bonds_of(molecule):
             if bond.GetBondType().name not in ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC"):
                 first, second = bond.GetBeginAtomIdx() + 1, bond.GetEndAtomIdx() + 1
                 raise InputError(f"the bond of atoms {first} and {second} has no ordinary order.")
         Chem.SanitizeMol(molecule)
         Chem.AssignStereochemistry(molecule, cleanIt=True, force=True)
-        for atom in molecule.GetAtoms():
+        for atom in map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms())):
             atom.SetAtomMapNum(0)
-            atom.SetIsotope(0)
+            if not keep_isotopes:
+                atom.SetIsotope(0)
         molecule = Chem.AddHs(molecule, addCoords=True)
         _check_size(molecule, max_atoms)
         return molecule
@@ -92,7 +105,7 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
     plain = Path(path.name.lower().removesuffix(".gz"))
     if not os.path.exists(path):
         # A SMILES may hold dots and slashes, but ends in none of these.
-        is_file_name = plain.suffix in (*_MOLFILES, *_TABLES, ".mol2", ".pdb")
+        is_file_name = plain.suffix in (*_SUFFIXES, ".mol2")
         if is_file_name or not isinstance(source, str):
             raise InputError(f"{source}: no such file.")
         smiles, name = _split_line(source)
@@ -103,10 +116,11 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
         return [Record(f"SMILES {_shorten(source)}", name or smiles, smiles, _parse_smiles)]
     if path.is_dir():
         raise InputError(f"{source}: this is a folder. Name the files in it.")
-    if plain.suffix not in _MOLFILES + _TABLES:
-        raise InputError(
-            f"{source}: the name must end in one of {' '.join(_MOLFILES + _TABLES)}, or .gz."
-        )
+    if plain.suffix not in _SUFFIXES:
+        raise InputError(f"{source}: the name must end in one of {' '.join(_SUFFIXES)}, or .gz.")
+    stem = path.name[: len(plain.stem)]
+    if plain.suffix == ".pdb":
+        return [Record(str(source), stem, read_text(path), parse_pdb)]
 
     lines = read_text(path).split("\n")
     is_molfile = plain.suffix in _MOLFILES
@@ -115,16 +129,38 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
     records = []
     for number, (line, title, text) in enumerate(entries, 1):
         where = f"{source}, record {number}{f' ({_shorten(title)})' if title else ''}, line {line}"
-        stem = path.name[: len(plain.stem)]
         records.append(Record(where, title or f"{stem}_{number}", text, parser))
     if not records:
         raise InputError(f"{source}: the file is empty; it holds no molecules.")
     return records
 
 
+def read_sources(
+    sources: Iterable[str | os.PathLike[str]], most: float = math.inf
+) -> tuple[list[Record], list[str]]:
+    """Returns the records of all sources that can be used, and a message for each other one."""
+    records, errors = [], []
+    for source in sources:
+        try:
+            records += read_records(source)
+        except InputError as error:
+            errors.append(str(error))
+        if len(records) > most:
+            raise InputError(f"{source}: a run is limited to {most:,} ligands. Split the input.")
+    return records, errors
+
+
 def from_smiles(smiles: str) -> Chem.Mol:
     """Returns a molecule with explicit hydrogens, in the order of its atom map if it has one."""
     return Record(smiles, smiles, smiles, _parse_smiles).molecule()
+
+
+def bonds_of(molecule: Chem.Mol) -> Iterator[Chem.Bond]:
+    """Lists bonds in linear time, which ``Mol.GetBonds`` does not."""
+    for index in range(molecule.GetNumAtoms()):
+        yield from (
+            b for b in molecule.GetAtomWithIdx(index).GetBonds() if b.GetBeginAtomIdx() == index
+        )
 
 
 def _check_size(molecule: Chem.Mol, max_atoms: int) -> None:
@@ -153,6 +189,21 @@ def read_text(path: Path) -> str:
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the file cannot be read: {error}") from None
+
+
+def read_json_lines(path: Path, parse: Callable[[Any], _Parsed]) -> list[_Parsed]:
+    """Parses each line of a file. A line that cannot be used is named, and skipped."""
+    rows = []
+    for number, line in enumerate(read_text(path).split("\n"), 1):
+        try:
+            if line.strip():
+                rows.append(parse(json.loads(line)))
+        except (ValueError, KeyError, TypeError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            print(f"skipped: {path}, line {number}: {cause}", file=sys.stderr)
+    if not rows:
+        raise InputError(f"{path}: no line can be used. Each must be one whole JSON object.")
+    return rows
 
 
 def _split_molfiles(lines: list[str]) -> Iterator[tuple[int, str, str]]:

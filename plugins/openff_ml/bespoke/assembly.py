@@ -11,7 +11,7 @@ from openff.units import unit
 from openff_ml import __version__
 from openff_ml.bespoke.ligands import Ligand
 from openff_ml.bespoke.rotors import Rotor
-from openff_ml.bespoke.smirks import charge_patterns, tagged_matches, whole_molecule_smirks
+from openff_ml.smirks import charge_patterns, tagged_matches, whole_molecule_smirks
 from openff_ml.storage import Arrays
 
 _KCAL = unit.kilocalorie / unit.mole

@@ -27,7 +27,7 @@ from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
 from openff_ml.jobs import Runner
-from openff_ml.readers import Record, read_records
+from openff_ml.readers import Record, read_sources
 from openff_ml.storage import claim, write_files
 
 MAX_LIGANDS = 1000
@@ -105,16 +105,7 @@ def parameterize(
 
 
 def _read(sources: Sequence[Source]) -> tuple[list[Record], list[str]]:
-    records, errors = [], []
-    for source in sources:
-        try:
-            records += read_records(source)
-        except InputError as error:
-            errors.append(str(error))
-        if len(records) > MAX_LIGANDS:
-            raise InputError(
-                f"{source}: a run is limited to {MAX_LIGANDS:,} ligands. Split the input."
-            )
+    records, errors = read_sources(sources, MAX_LIGANDS)
     if not records:
         raise InputError("\n".join(errors) or "No ligands were given.")
     return records, errors

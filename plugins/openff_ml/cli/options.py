@@ -16,6 +16,11 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, required=True, metavar="DIR", help="the folder for results"
     )
+    add_workers_option(parser)
+
+
+def add_workers_option(parser: argparse.ArgumentParser) -> None:
+    """Adds the number of processes."""
     parser.add_argument(
         "--workers", type=positive_integer, metavar="N", help="processes (default: one a core)"
     )

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from openff_ml.cli.options import add_run_options, positive_integer
+from openff_ml.cli.options import add_run_options
 from openff_ml.errors import InputError
-from openff_ml.training.settings import AniRecipe, ChargeRecipe
+from openff_ml.training.settings import AniRecipe, ChargeRecipe, apply_settings
 
 
 def add_command(commands: Any) -> None:
@@ -16,52 +16,58 @@ def add_command(commands: Any) -> None:
     parser = commands.add_parser("train", help="label molecules and train a model on them")
     models = parser.add_subparsers(title="models", metavar="MODEL", required=True)
 
-    charges = _add_model(models, "charges", "train a charge network on AM1-BCC labels from MOPAC")
+    charges = _add_model(models, "charges", "train the charge methods on AM1 and ESP labels", "+")
+    _add_files(charges, "--table", "more AM1-BCC labels: JSON lines with mapped_smiles and charges")
+    _add_files(charges, "--esp-records", "more potentials: JSON lines of Recharge's ESP records")
     charges.add_argument(
-        "--table",
-        type=Path,
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="more labels: JSON lines with mapped_smiles and charges",
+        "--known", type=Path, metavar="DIR", help="an earlier run's folder, whose labels to use"
     )
-    charges.add_argument(
-        "--known", type=Path, metavar="FILE", help="an earlier run's am1-labels.npz, to reuse"
-    )
-    _add_count(charges, "--molecules", ChargeRecipe.n_molecules, "molecules to label")
-    _add_count(charges, "--steps", ChargeRecipe.n_steps, "batches to train on")
+    charges.add_argument("--sweep", action="store_true", help="sweep the hyperparameters first")
+    charges.add_argument("--labels-only", action="store_true", help="stop before any fit")
     charges.set_defaults(run=_train_charges)
 
-    ani = _add_model(models, "ani", "train an ANI ensemble on labels from AIMNet2")
+    ani = _add_model(models, "ani", "train or fine-tune an ANI ensemble", "*")
+    _add_files(ani, "--labels", "labelled conformers: extended XYZ, in eV and Å")
     ani.add_argument(
-        "--start", required=True, metavar="MODEL", help="the ensemble whose members to start from"
+        "--start",
+        default="ani8",
+        metavar="MODEL",
+        help="the ensemble to start from, or xavier for random weights (default: %(default)s)",
     )
-    _add_count(ani, "--draws", AniRecipe.n_draws, "molecules to sample with MMFF")
-    _add_count(ani, "--relaxed-draws", AniRecipe.n_relaxed_draws, "and to relax with a first model")
-    _add_count(ani, "--steps", AniRecipe.n_steps, "batches to train each member on")
+    ani.add_argument(
+        "--reference",
+        default=AniRecipe.reference,
+        metavar="NAME",
+        help="what labels MOLECULES: aimnet2, wb97x-d, pm7, an ANI model, or module:factory "
+        "(default: %(default)s)",
+    )
     ani.set_defaults(run=_train_ani)
 
 
-def _add_model(models: Any, name: str, summary: str) -> argparse.ArgumentParser:
+def _add_model(models: Any, name: str, summary: str, n_files: str) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = models.add_parser(name, help=summary, description=summary)
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="MOLECULES", help="SMILES or SDF files"
+        "files", nargs=n_files, type=Path, metavar="MOLECULES", help="SMILES or SDF files"
     )
     add_run_options(parser)
     parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers do the labelling"
+    )
+    parser.add_argument(
         "--exclude", type=Path, metavar="FILE", help="InChIKeys, or first blocks, never to train on"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="change a setting, such as n_steps=2000; docs/training.md lists them",
     )
     return parser
 
 
-def _add_count(parser: argparse.ArgumentParser, flag: str, default: int, meaning: str) -> None:
-    parser.add_argument(
-        flag,
-        type=positive_integer,
-        default=default,
-        metavar="N",
-        help=f"{meaning} (default: {default})",
-    )
+def _add_files(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None:
+    parser.add_argument(flag, type=Path, action="append", default=[], metavar="FILE", help=meaning)
 
 
 def _read_inputs(options: argparse.Namespace) -> tuple[list[str], frozenset[str]]:
@@ -78,33 +84,41 @@ def _read_inputs(options: argparse.Namespace) -> tuple[list[str], frozenset[str]
     return sorted(smiles), frozenset(key[:14] for key in keys)
 
 
-def _finish(options: argparse.Namespace, validation: dict[str, Any]) -> int:
-    print(f"Model: {options.output / 'model'}\nValidation: {json.dumps(validation, indent=2)}")
-    return 0
+def _runner(options: argparse.Namespace) -> Any:
+    from openff_ml.jobs import Runner
+
+    return Runner(options.output / "cache", options.workers, scheduler=options.scheduler)
 
 
 def _train_charges(options: argparse.Namespace) -> int:
-    from openff_ml.training.charges import train_charges
+    from openff_gnncharges.training.fitting import FitSettings
+    from openff_ml.training.charges import ChargeInputs, train_charges
 
-    recipe = ChargeRecipe(n_molecules=options.molecules, n_steps=options.steps)
+    recipe, settings = apply_settings(options.set, ChargeRecipe(), FitSettings())
+    inputs = ChargeInputs(*_read_inputs(options), options.table, options.esp_records, options.known)
     validation = train_charges(
-        *_read_inputs(options),
-        options.table,
-        options.known,
+        inputs,
         recipe,
+        settings,
         options.output,
-        options.workers,
+        _runner(options),
+        sweep=options.sweep,
+        labels_only=options.labels_only,
     )
-    return _finish(options, validation)
+    print(f"Results: {options.output}\nValidation: {json.dumps(validation, indent=2)}")
+    return 0
 
 
 def _train_ani(options: argparse.Namespace) -> int:
-    from openff_ml.training.ani import train_ani
+    if not options.files and not options.labels:
+        raise InputError("Give MOLECULES to label, or --labels, or both.")
+    from openff_ani.training.fitting import FitSettings
+    from openff_ml.training.ani import AniInputs, train_ani
 
-    recipe = AniRecipe(
-        n_draws=options.draws, n_relaxed_draws=options.relaxed_draws, n_steps=options.steps
-    )
-    validation = train_ani(
-        *_read_inputs(options), options.start, recipe, options.output, options.workers
-    )
-    return _finish(options, validation)
+    recipe = AniRecipe(reference=options.reference)
+    recipe, settings = apply_settings(options.set, recipe, FitSettings())
+    start = None if options.start.lower() == "xavier" else options.start
+    inputs = AniInputs(*_read_inputs(options), options.labels, start)
+    validation = train_ani(inputs, recipe, settings, options.output, _runner(options))
+    print(f"Model: {options.output / 'model'}\nValidation: {json.dumps(validation, indent=2)}")
+    return 0

@@ -1,148 +1,135 @@
-"""Trains an ANI ensemble: sample, label, fit a guide, sample again, and fit the members."""
+"""Trains an ANI ensemble: sample, filter, label, fit a guide, sample again, and fit."""
 
 import dataclasses
-import hashlib
-import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import joblib
-import numpy as np
 
 from openff_ani.catalogue import checksum
 from openff_ani.ensemble import Ensemble
 from openff_ani.model import Model, load
-from openff_ani.training.dataset import Sample
-from openff_ani.training.fitting import FitSettings, MemberObjective, stack_members, warm_start
+from openff_ani.training.calibration import calibrate, validate
+from openff_ani.training.dataset import Sample, pack, unpack
+from openff_ani.training.fitting import FitSettings
+from openff_ani.training.guidance import explore
+from openff_ani.training.starts import level, warm_start, xavier_start
 from openff_ani.weights import serialise
 from openff_ml.errors import InputError
 from openff_ml.jobs import Runner, fingerprint
-from openff_ml.storage import claim, write_files
-from openff_ml.training.ani_labels import label_conformers
-from openff_ml.training.descent import descend
+from openff_ml.storage import claim, load_arrays, save_arrays, write_files
+from openff_ml.training.ani_filters import keep_informative, optimise_loosely
+from openff_ml.training.ani_fits import fit_ensemble, split
+from openff_ml.training.ani_labels import label_conformers, read_labelled
+from openff_ml.training.ani_sampling import sample_conformers
+from openff_ml.training.references import describe_reference, load_reference, reference_version
 from openff_ml.training.settings import AniRecipe
 
-_HELD_OUT_ONE_IN = 50
+_GUIDE_SHARE = 0.1  # of the steps of the final fit
+
+
+@dataclass(frozen=True)
+class AniInputs:
+    """What to train on.
+
+    Attributes:
+        smiles: The molecules to draw from, if any.
+        excluded: The first InChIKey blocks of molecules never to draw.
+        labelled: Extended XYZ files of conformers that have labels already.
+        start: The name or path of the ensemble to start from, or None for random weights.
+    """
+
+    smiles: Sequence[str] = ()
+    excluded: frozenset[str] = frozenset()
+    labelled: Sequence[Path] = ()
+    start: str | None = "ani8"
 
 
 def train_ani(
-    smiles: Sequence[str],
-    excluded: frozenset[str],
-    start: str,
-    recipe: AniRecipe,
-    directory: Path,
-    workers: int | None,
+    inputs: AniInputs, recipe: AniRecipe, settings: FitSettings, directory: Path, runner: Runner
 ) -> dict[str, Any]:
-    """Writes a model to ``directory/model``, and returns its validation errors.
-
-    Args:
-        smiles: The molecules to draw from.
-        excluded: The first InChIKey blocks of molecules never to train or validate on.
-        start: The name or path of the ensemble whose members are the starting points.
-        recipe: The size of the run.
-        directory: The folder for the model, and for all that a second run would resume from.
-        workers: The number of processes.
-    """
-    try:
-        load(start)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    cache, guide = directory / "cache", directory / "guide"
+    """Writes a model to ``directory/model``, and returns its validation errors."""
+    ensemble, origin = _start(inputs.start, recipe)
+    samples = [sample for path in inputs.labelled for sample in read_labelled(path)]
+    sources = [f"The file {path.name}." for path in inputs.labelled]
+    if inputs.smiles:
+        load_reference(recipe.reference, reference_version(recipe.reference))
+        sources.append(describe_reference(recipe.reference))
     with claim(directory):
-
-        def label(n_draws: int, relaxer: Path | None, seed: int) -> list[Sample]:
-            found = label_conformers(smiles, n_draws, relaxer, seed, Runner(cache, workers))
-            return [sample for sample in found if sample.inchikey[:14] not in excluded]
-
-        samples = label(recipe.n_draws, None, recipe.seed)
-        quick = FitSettings(max(recipe.n_steps // 3, 1))
-        member = fit_member(start, recipe.n_members, split(samples)[0], quick, recipe.seed, cache)
-        _write(guide, member, {})
-        samples += label(recipe.n_relaxed_draws, guide, recipe.seed + 1)
-        return fit_ensemble(samples, start, recipe, directory, workers)
-
-
-def split(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
-    """Returns training and validation samples, which share no skeleton."""
-    parts: tuple[list[Sample], list[Sample]] = ([], [])
-    for sample in samples:
-        parts[zlib.crc32(sample.inchikey[:14].encode()) % _HELD_OUT_ONE_IN == 0].append(sample)
-    if not parts[0]:
-        raise InputError("No molecule is left to train on.")
-    return parts
-
-
-def fit_member(
-    start: str,
-    member: int,
-    samples: Sequence[Sample],
-    settings: FitSettings,
-    seed: int,
-    cache: Path,
-) -> Ensemble:
-    """Trains one member, resuming from a checkpoint that has the same inputs."""
-    source = load(start).ensemble
-    ensemble = warm_start(source, member % len(source.networks[0].weights[0]), samples)
-    digest = hashlib.sha256(f"{checksum(start)} {member} {seed} {fingerprint(settings)}".encode())
-    for sample in samples:
-        digest.update(sample.energies.tobytes())
-    objective = MemberObjective(ensemble, samples, settings, seed * 1000 + member)
-    descend(objective, cache / f"member-{digest.hexdigest()[:32]}.npz", f"Member {member + 1}")
-    return stack_members([ensemble])
-
-
-def fit_ensemble(
-    samples: Sequence[Sample], start: str, recipe: AniRecipe, directory: Path, workers: int | None
-) -> dict[str, Any]:
-    """Trains every member, writes the model and returns its validation errors."""
-    training, validation = split(samples)
-    settings = FitSettings(recipe.n_steps)
-    members = joblib.Parallel(workers or -1, max_nbytes=None)(
-        joblib.delayed(fit_member)(
-            start, member, training, settings, recipe.seed, directory / "cache"
+        if inputs.smiles:
+            samples += _label_plain(inputs, ensemble, recipe, settings, runner)
+        training, validation, _ = split(samples)
+        ensemble = level(ensemble, training)
+        if inputs.smiles and recipe.n_guided_draws:
+            quick = dataclasses.replace(
+                settings, n_steps=max(int(_GUIDE_SHARE * settings.n_steps), 1)
+            )
+            ensemble = fit_ensemble(
+                ensemble, training, [], quick, recipe.seed, runner.cache, "Guide"
+            )
+            samples += _label_guided(inputs, ensemble, recipe, runner)
+        training, validation, calibration = split(samples)
+        ensemble = fit_ensemble(
+            ensemble, training, validation, settings, recipe.seed + 2, runner.cache, "Ensemble"
         )
-        for member in range(recipe.n_members)
-    )
-    ensemble = stack_members(members)
-    errors = _validate(Model(ensemble, {}), validation)
-    description = {
-        "labels": "Model-labelled by AIMNet2 (Anstine, Zubatyuk and Isayev; wB97M-D3; MIT).",
-        "start": {"name": load(start).card["name"], "sha256": checksum(start)},
-        "training": {
+        card: dict[str, Any] = {"name": directory.resolve().name, "labels": " ".join(sources)}
+        card["start"] = origin
+        card["training"] = {
             "molecules": len({sample.inchikey for sample in training}),
             "conformers": sum(len(sample.energies) for sample in training),
             **dataclasses.asdict(recipe),
             **dataclasses.asdict(settings),
-        },
-        "validation": errors,
-    }
-    _write(directory / "model", ensemble, description)
-    return errors
+        }
+        model = Model(ensemble, card)
+        if calibration:
+            card["calibration"] = calibrate(model, calibration)
+        groups = {"largest": validation, "typical": calibration}
+        card["validation"] = {
+            name: validate(model, group) for name, group in groups.items() if group
+        }
+        files = serialise(ensemble, card)
+        write_files({directory / "model" / name: contents for name, contents in files.items()})
+    return dict(card["validation"])
 
 
-def _validate(model: Model, samples: Sequence[Sample]) -> dict[str, Any]:
-    """Takes medians over molecules, as a few conformers are hundreds of kcal/mol up."""
-    if not samples:
-        return {"molecules": 0}
-    rows = []
-    for sample in samples:
-        result = model.evaluate(sample.numbers, sample.coordinates)
-        errors = result.energies - sample.energies
-        rows.append(
-            (errors.std(), abs(errors.mean()), np.abs(result.forces - sample.forces).mean())
-        )
-    names = (
-        "relative_energy_rmse_kcal_mol",
-        "mean_energy_error_kcal_mol",
-        "force_mae_kcal_mol_angstrom",
-    )
-    medians = np.median(rows, axis=0).round(3).tolist()
-    return {"molecules": len(rows)} | {
-        f"median_{n}": m for n, m in zip(names, medians, strict=True)
-    }
+def _start(name: str | None, recipe: AniRecipe) -> tuple[Ensemble, dict[str, str]]:
+    if name is None:
+        return xavier_start(recipe.n_members, recipe.seed), {"name": "Xavier"}
+    try:
+        model = load(name)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    origin = {"name": model.card["name"], "sha256": checksum(name)}
+    return warm_start(model.ensemble, range(recipe.n_members)), origin
 
 
-def _write(folder: Path, ensemble: Ensemble, description: dict[str, Any]) -> None:
-    files = serialise(ensemble, {"name": folder.name, **description})
-    write_files({folder / name: contents for name, contents in files.items()})
+def draw(
+    inputs: AniInputs, n_draws: int, recipe: AniRecipe, seed: int, runner: Runner
+) -> list[Sample]:
+    """Samples the conformers of molecules that are not excluded."""
+    samples = sample_conformers(inputs.smiles, n_draws, recipe.n_conformers, seed, runner)
+    return [sample for sample in samples if sample.inchikey[:14] not in inputs.excluded]
+
+
+def _label_plain(
+    inputs: AniInputs, start: Ensemble, recipe: AniRecipe, settings: FitSettings, runner: Runner
+) -> list[Sample]:
+    samples = draw(inputs, recipe.n_draws, recipe, recipe.seed, runner)
+    if recipe.pm7 or recipe.information_filter:
+        samples = optimise_loosely(samples, runner)
+    if recipe.information_filter and samples:
+        samples = keep_informative(samples, start, settings, recipe.seed, runner.cache)
+    return label_conformers(samples, recipe.reference, runner)
+
+
+def _label_guided(
+    inputs: AniInputs, guide: Ensemble, recipe: AniRecipe, runner: Runner
+) -> list[Sample]:
+    # A GPU's sums vary in their last bits, so the result is stored, or its labels would be lost.
+    weights = [network.weights[-1].numpy() for network in guide.networks]
+    key = fingerprint(recipe, list(inputs.smiles), sorted(inputs.excluded), weights)
+    if (arrays := load_arrays(path := runner.cache / f"guided-{key}.npz")) is None:
+        samples = draw(inputs, recipe.n_guided_draws, recipe, recipe.seed + 1, runner)
+        arrays = pack(explore(Model(guide, {}), samples, recipe.guided_share, recipe.seed))
+        save_arrays(path, arrays)
+    return label_conformers(list(unpack(arrays)), recipe.reference, runner)

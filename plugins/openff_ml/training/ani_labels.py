@@ -1,115 +1,134 @@
-"""Samples conformers and labels them with AIMNet2."""
+"""Labels sampled conformers with a potential, and reads users' own labels."""
 
-import functools
-from collections.abc import Callable, Sequence
+import dataclasses
+import io
+import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from rdkit import Chem, rdBase
 
-from openff_ani.aimnet2 import AIMNet2
-from openff_ani.catalogue import checksum
-from openff_ani.geometry import Floats
-from openff_ani.model import load_once
-from openff_ani.molecules import atomic_numbers
+from openff_ani.devices import choose_device
 from openff_ani.training.dataset import Sample, pack, unpack
-from openff_ani.training.molecules import draw_molecule, neutralise, sampling_weight
-from openff_ani.training.sampling import add_noise, relax_rotamers, sample_rotamers
-from openff_ml.jobs import Runner
+from openff_ani.training.molecules import ELEMENTS
+from openff_ani.units import KCAL_PER_EV
+from openff_ml.errors import InputError
+from openff_ml.jobs import Runner, batches
+from openff_ml.readers import read_text
 from openff_ml.storage import Arrays
+from openff_ml.training.references import load_reference, reference_version
 
-_DRAWS_PER_JOB = 100
-_CONFORMERS_PER_DRAW = 10
-_GRAFT_SHARE = 0.35
-_PARTNERS = 4
-
-_teacher = functools.cache(AIMNet2)
-
-
-@dataclass(frozen=True)
-class WeighMolecules:
-    """Finds the neutral form and the sampling weight of some molecules."""
-
-    smiles: tuple[str, ...]
-
-    def run(self) -> Arrays:
-        """Returns ``smiles`` and ``weights`` for those that the potential covers."""
-        with rdBase.BlockLogs():
-            neutral = [form for smiles in self.smiles if (form := neutralise(smiles))]
-        weights = [sampling_weight(smiles) for smiles in neutral]
-        return {"smiles": np.array(neutral, dtype=bytes), "weights": np.array(weights)}
+_SAMPLES_PER_JOB = {"cpu": 100, "cuda": 10_000}
+_LARGEST_FORCE = 2000.0  # kcal/mol/Å; no dynamics comes near, and a teacher may be wrong there
+_LARGEST_LABELLED = 200  # atoms
 
 
 @dataclass(frozen=True)
 class LabelConformers:
-    """Makes molecules from some draws, each a SMILES and its graft partners, and labels them."""
+    """Computes the energies and forces of packed samples."""
 
-    draws: tuple[tuple[str, ...], ...]
-    seed: tuple[int, ...]
+    samples: Arrays
+    reference: str
+    version: str
 
     def run(self) -> Arrays:
-        """Returns packed samples."""
-        rng = np.random.default_rng(self.seed)
-        samples = []
-        for smiles, *partners in self.draws:
-            try:
-                with rdBase.BlockLogs():
-                    molecule = draw_molecule(smiles, partners, rng)
-                    if molecule is None:
-                        continue
-                    coordinates = self._sample(molecule, rng).astype(np.float32)
-                    key = Chem.MolToInchiKey(molecule)
-            except (ValueError, RuntimeError):  # RDKit rejects some grafts
-                continue
-            numbers = atomic_numbers(molecule).astype(np.int8)
-            energies, forces, _ = _teacher().evaluate(numbers, coordinates)
-            if len(energies) > 1 and np.isfinite(forces).all():
-                samples.append(
-                    Sample(key, numbers, coordinates, energies, forces.astype(np.float32))
-                )
-        return pack(samples)
-
-    def _sample(self, molecule: Chem.Mol, rng: np.random.Generator) -> Floats:
-        return add_noise(sample_rotamers(molecule, _CONFORMERS_PER_DRAW, rng), rng, 1.0)
-
-
-@dataclass(frozen=True)
-class LabelRelaxedConformers(LabelConformers):
-    """The same, for conformers that an earlier model, the guide, has relaxed."""
-
-    guide: str
-    guide_checksum: str
-
-    def _sample(self, molecule: Chem.Mol, rng: np.random.Generator) -> Floats:
-        rotamers = sample_rotamers(molecule, _CONFORMERS_PER_DRAW, rng)
-        guide = load_once(self.guide, self.guide_checksum)
-        return add_noise(relax_rotamers(molecule, rotamers, guide, rng), rng, 0.5)
-
-
-def label_conformers(
-    smiles: Sequence[str],
-    n_draws: int,
-    guide: Path | None,
-    seed: int,
-    runner: Runner,
-) -> list[Sample]:
-    """Draws molecules and labels their conformers. A larger ``n_draws`` extends a smaller one."""
-    chunks = [WeighMolecules(tuple(smiles[i : i + 5000])) for i in range(0, len(smiles), 5000)]
-    weighed = runner.run(chunks, "Choosing")
-    pool, first = np.unique(np.concatenate([w["smiles"] for w in weighed]), return_index=True)
-    weights = np.concatenate([w["weights"] for w in weighed])[first]
-    make_job: Callable[..., LabelConformers] = LabelConformers
-    if guide is not None:
-        make_job = functools.partial(
-            LabelRelaxedConformers, guide=str(guide.resolve()), guide_checksum=checksum(guide)
+        """Returns packed samples, less the conformers that failed."""
+        potential: Any = load_reference(self.reference, self.version)
+        samples = list(unpack(self.samples))
+        if hasattr(potential, "evaluate_many"):
+            results = potential.evaluate_many([(s.numbers, s.coordinates) for s in samples])
+            labels = [result[:2] for result in results]
+        else:
+            labels = [_one_by_one(potential, sample) for sample in samples]
+        labelled = (
+            sample._replace(energies=energies, forces=forces.astype(np.float32))
+            for sample, (energies, forces) in zip(samples, labels, strict=True)
         )
-    jobs = []
-    for index, start in enumerate(range(0, n_draws, _DRAWS_PER_JOB)):
-        rng = np.random.default_rng((seed, index))
-        shape = (min(_DRAWS_PER_JOB, n_draws - start), 1 + _PARTNERS)
-        rows = rng.choice(pool, shape, p=weights / weights.sum()).astype(str).tolist()
-        draws = tuple(tuple(row if rng.random() < _GRAFT_SHARE else row[:1]) for row in rows)
-        jobs.append(make_job(draws, (seed, index, 1)))
-    results = runner.run(jobs, "Labelling")
-    return [sample for result in results for sample in unpack(result)]
+        sound = (s.take(np.abs(s.forces).max((1, 2)) < _LARGEST_FORCE) for s in labelled)
+        return pack([sample for sample in sound if len(sample.energies)])
+
+
+def _one_by_one(potential: Any, sample: Sample) -> tuple[Any, Any]:
+    energies, forces = np.zeros(len(sample.coordinates)), np.full_like(sample.coordinates, np.nan)
+    for k, conformer in enumerate(sample.coordinates):
+        try:
+            (energies[k],), (forces[k],) = potential.evaluate(sample.numbers, conformer[None])[:2]
+        except ValueError:  # no self-consistent field
+            continue
+    return energies, forces
+
+
+def label_conformers(samples: Sequence[Sample], reference: str, runner: Runner) -> list[Sample]:
+    """Labels samples with the potential of a name: see `load_reference`."""
+    version, size = reference_version(reference), 1
+    if hasattr(load_reference(reference, version), "evaluate_many"):
+        device = "cpu" if runner.scheduler else choose_device().type
+        size = _SAMPLES_PER_JOB[device]
+        if device == "cuda":
+            runner = dataclasses.replace(runner, workers=1)
+    jobs = [LabelConformers(pack(batch), reference, version) for batch in batches(samples, size)]
+    return [sample for result in runner.run(jobs, "Labelling") for sample in unpack(result)]
+
+
+def read_labelled(path: Path) -> list[Sample]:
+    """Reads extended XYZ, with energies in eV and forces in eV/Å. Bad frames are named and skipped.
+
+    Frames with the same atoms in the same order are conformers of one molecule.
+    """
+    try:
+        import ase.io
+    except ModuleNotFoundError:
+        raise InputError("Reading labels needs ASE: conda install -c conda-forge ase") from None
+    # ASE would take a blank line between frames for the end of the file.
+    lines, frames = read_text(path).splitlines(), []
+    groups: dict[tuple[int, ...], list[Any]] = {}
+    start = 0
+    while start < len(lines):
+        if not (count := lines[start].strip()):
+            start += 1
+            continue
+        if not count.isdecimal():
+            raise InputError(f"{path}, line {start + 1}: expected the number of atoms of a frame.")
+        frames.append((start + 1, lines[start : start + int(count) + 2]))
+        start += int(count) + 2
+    for number, (line, block) in enumerate(frames, 1):
+        try:
+            atoms: Any = ase.io.read(io.StringIO("\n".join(block) + "\n"), format="extxyz")
+            groups.setdefault(tuple(atoms.numbers.tolist()), []).append(_check_frame(atoms))
+        except (ValueError, RuntimeError, OSError, KeyError, IndexError) as error:
+            print(f"skipped: {path}, frame {number}, line {line}: {error}", file=sys.stderr)
+    if not any(groups.values()):
+        raise InputError(f"{path}: it has no frame with an energy and forces that can be used.")
+    return [
+        Sample(
+            # The formula stands in for the InChIKey, to keep isomers on one side of the split.
+            "".join(f"{numbers.count(z):x}" for z in ELEMENTS),
+            np.array(numbers, dtype=np.int8),
+            np.array([x for x, _, _ in rows], dtype=np.float32),
+            np.array([energy for _, energy, _ in rows]) * KCAL_PER_EV,
+            np.array([forces for _, _, forces in rows], dtype=np.float32) * np.float32(KCAL_PER_EV),
+        )
+        for numbers, rows in groups.items()
+        if rows
+    ]
+
+
+def _check_frame(atoms: Any) -> tuple[Any, float, Any]:
+    if others := {atom.symbol for atom in atoms if atom.number not in ELEMENTS}:
+        raise ValueError(
+            f"it has {', '.join(sorted(others))}, and ANI models know H C N O S F Cl P."
+        )
+    if atoms.pbc.any() or len(atoms) > _LARGEST_LABELLED:
+        raise ValueError(f"it is periodic, or over the limit of {_LARGEST_LABELLED} atoms.")
+    results = getattr(atoms.calc, "results", {})
+    if atoms.numbers.sum() % 2 or atoms.info.get("charge") or np.any(results.get("charge", 0)):
+        raise ValueError("it is an ion or a radical, and ANI models know only neutral molecules.")
+    if not {"energy", "forces"} <= set(results):
+        raise ValueError("it needs energy= in its second line, and forces among its Properties.")
+    if not all(
+        np.isfinite(x).all() for x in (atoms.positions, results["energy"], results["forces"])
+    ):
+        raise ValueError("it has a value that is not a finite number.")
+    return atoms.positions, results["energy"], results["forces"]

@@ -16,7 +16,7 @@ from rdkit import Chem, rdBase
 from openff_gnncharges.training.am1 import am1_charges
 from openff_gnncharges.training.curation import environments, protomers
 from openff_ml.errors import InputError
-from openff_ml.jobs import Runner
+from openff_ml.jobs import Runner, batches
 from openff_ml.storage import Arrays, load_arrays, save_arrays
 
 _STEP = 1e-4  # e
@@ -52,6 +52,7 @@ class LabelAM1:
     """Runs MOPAC on some molecules."""
 
     smiles: tuple[str, ...]
+    n_conformers: int
 
     def run(self) -> Arrays:
         """Returns the charges of each molecule under its position, leaving out the failures."""
@@ -59,7 +60,7 @@ class LabelAM1:
         with rdBase.BlockLogs():
             for index, smiles in enumerate(self.smiles):
                 try:
-                    labels[str(index)] = am1_charges(Chem.AddHs(Chem.MolFromSmiles(smiles)))
+                    labels[str(index)] = am1_charges(with_hydrogens(smiles), self.n_conformers)
                 except (ValueError, RuntimeError):
                     continue
         return labels
@@ -75,7 +76,7 @@ def curate(smiles: Sequence[str], excluded: frozenset[str], runner: Runner) -> l
         excluded: The first InChIKey blocks of molecules to leave out.
         runner: What runs the work.
     """
-    jobs = [CurateMolecules(tuple(smiles[i : i + 5000])) for i in range(0, len(smiles), 5000)]
+    jobs = [CurateMolecules(batch) for batch in batches(smiles, 5000)]
     candidates, turn = {}, {}
     for result in runner.run(jobs, "Curating"):
         seen = np.split(result["environments"], result["counts"].cumsum())[:-1]
@@ -96,11 +97,12 @@ def curate(smiles: Sequence[str], excluded: frozenset[str], runner: Runner) -> l
     return [form for pair in itertools.zip_longest(rare, typical) for form in pair if form]
 
 
-def label_am1(smiles: Sequence[str], runner: Runner) -> dict[str, NDArray[np.float64]]:
-    """Returns AM1 charges, in the atom order of ``Chem.AddHs``, for those molecules that work."""
-    starts = range(0, len(smiles), _MOLECULES_PER_JOB)
-    jobs = [LabelAM1(tuple(smiles[i : i + _MOLECULES_PER_JOB])) for i in starts]
-    results = runner.run(jobs, "Labelling")
+def label_am1(
+    smiles: Sequence[str], n_conformers: int, runner: Runner
+) -> dict[str, NDArray[np.float64]]:
+    """Returns AM1 charges, in the order of `with_hydrogens`, for those molecules that work."""
+    jobs = [LabelAM1(batch, n_conformers) for batch in batches(smiles, _MOLECULES_PER_JOB)]
+    results = runner.run(jobs, "AM1 charges")
     return {
         job.smiles[int(index)]: charges
         for job, result in zip(jobs, results, strict=True)
@@ -111,7 +113,7 @@ def label_am1(smiles: Sequence[str], runner: Runner) -> dict[str, NDArray[np.flo
 def write_labels(path: Path, labels: Mapping[str, NDArray[np.float64]]) -> None:
     """Stores labels compactly under their InChIKeys, to 0.0001 e."""
     arrays = {
-        "keys": np.array([_key(smiles) for smiles in labels], dtype=bytes),
+        "keys": np.array([label_key(smiles) for smiles in labels], dtype=bytes),
         "sizes": np.array([len(charges) for charges in labels.values()], dtype=np.int16),
         "charges": np.rint(np.concatenate([[], *labels.values()]) / _STEP).astype(np.int16),
     }
@@ -124,12 +126,28 @@ def read_labels(path: Path, smiles: Sequence[str]) -> dict[str, NDArray[np.float
     if not arrays or set(arrays) != {"keys", "sizes", "charges"}:
         raise InputError(f"{path}: this is missing, cut off, or not an am1-labels.npz file.")
     rows = np.split(arrays["charges"] * _STEP, arrays["sizes"].cumsum())[:-1]
-    stored = dict(zip(arrays["keys"].astype(str), rows, strict=True))
-    return {text: stored[_key(text)] for text in smiles if _key(text) in stored}
+    return {text: rows[k] for k, text in find_keys(arrays["keys"], smiles)}
+
+
+def with_hydrogens(smiles: str) -> Chem.Mol:
+    """Returns a curated molecule with its atoms in the order of its labels."""
+    return Chem.AddHs(Chem.MolFromSmiles(smiles))
 
 
 @functools.cache
-def _key(smiles: str) -> str:
-    # An InChIKey fixes neither the tautomer nor the order of the atoms. The checksum fixes both.
+def label_key(smiles: str) -> str:
+    """Returns the InChIKey, and a checksum that fixes the tautomer and the order of the atoms."""
     with rdBase.BlockLogs():
-        return f"{Chem.MolToInchiKey(Chem.MolFromSmiles(smiles))}:{zlib.crc32(smiles.encode()):08x}"
+        return f"{Chem.MolToInchiKey(Chem.MolFromSmiles(smiles))}:{_checksum(smiles)}"
+
+
+def find_keys(keys: NDArray[np.bytes_], smiles: Sequence[str]) -> list[tuple[int, str]]:
+    """Returns the position of each stored key that belongs to one of some molecules, with it."""
+    # Checksums are far quicker than InChIKeys, and rule out most molecules.
+    checksums = {key[-8:].decode() for key in keys}
+    wanted = {label_key(text): text for text in smiles if _checksum(text) in checksums}
+    return [(k, wanted[key]) for k, key in enumerate(keys.astype(str)) if key in wanted]
+
+
+def _checksum(smiles: str) -> str:
+    return f"{zlib.crc32(smiles.encode()):08x}"

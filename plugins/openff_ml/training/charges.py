@@ -1,159 +1,158 @@
-"""Trains a charge network: curate, label with AM1, add the original BCCs, and fit."""
+"""Trains the charge methods: curate, label with AM1 and ESPs, sweep, and fit."""
 
 import dataclasses
-import hashlib
 import json
-import zlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-from rdkit import Chem, rdBase
-from tqdm import tqdm
-
-from openff_gnncharges.domain import bond_types, check_domain
-from openff_gnncharges.features import featurise
-from openff_gnncharges.graph import to_graph
 from openff_gnncharges.model import ChargeModel
-from openff_gnncharges.training.am1 import symmetrise
-from openff_gnncharges.training.bcc import bond_corrections
-from openff_gnncharges.training.fitting import ChargeObjective, Example, FitSettings
+from openff_gnncharges.training.fitting import FitSettings
 from openff_ml.errors import InputError
-from openff_ml.jobs import Runner, fingerprint
-from openff_ml.readers import from_smiles, read_text
+from openff_ml.jobs import Runner
 from openff_ml.storage import claim, write_files
+from openff_ml.training import charge_fits, charge_sweep
+from openff_ml.training.charge_examples import Entry, collect_entries, collect_unlabelled
 from openff_ml.training.charge_labels import curate, label_am1, read_labels, write_labels
-from openff_ml.training.descent import descend
+from openff_ml.training.esp_labels import condense, label_esps, read_esps, write_esps
+from openff_ml.training.esp_records import read_esp_records, write_esp_records
 from openff_ml.training.settings import ChargeRecipe
 
-_MOPAC = "MOPAC AM1 + BCCs"
-_HELD_OUT_ONE_IN = 10
-_FEWEST_SIGHTINGS = 5  # molecules with a kind of bond, for the model to accept it
-_FULL_WEIGHT_ATOMS = 25  # larger table entries are drawn less often, or peptides would dominate
-
-_Labelled = tuple[Chem.Mol, NDArray[np.float64]]
+_AM1, _ESPS = "am1-labels.npz", "esp-labels.npz"
+_SWEEP_SHARE = 0.5  # of the molecules that the final fit draws, for each trial
+_RESP_SHARE = 0.1  # the same, for the fine-tuning of gnn-resp
 
 
-def train_charges(
-    smiles: Sequence[str],
-    excluded: frozenset[str],
-    tables: Sequence[Path],
-    known: Path | None,
-    recipe: ChargeRecipe,
-    directory: Path,
-    workers: int | None,
-) -> dict[str, Any]:
-    """Writes ``directory/model`` and ``directory/am1-labels.npz``, and returns validation errors.
+@dataclass(frozen=True)
+class ChargeInputs:
+    """What to train on.
 
-    Args:
+    Attributes:
         smiles: The molecules to choose from.
         excluded: The first InChIKey blocks of molecules never to train or validate on.
         tables: Files of JSON lines, each with ``mapped_smiles`` and AM1-BCC ``charges``.
-        known: An earlier run's AM1 labels, which are not computed again.
-        recipe: The size of the run.
-        directory: The folder for the model, and for all that a second run would resume from.
-        workers: The number of processes.
+        records: Files of JSON lines, each a Recharge ``MoleculeESPRecord``.
+        known: The folder of an earlier run. All its labels of these molecules are used.
     """
-    runner = Runner(directory / "cache", workers)
+
+    smiles: Sequence[str]
+    excluded: frozenset[str] = frozenset()
+    tables: Sequence[Path] = ()
+    records: Sequence[Path] = ()
+    known: Path | None = None
+
+
+def train_charges(
+    inputs: ChargeInputs,
+    recipe: ChargeRecipe,
+    settings: FitSettings,
+    directory: Path,
+    runner: Runner,
+    *,
+    sweep: bool = False,
+    labels_only: bool = False,
+) -> dict[str, Any]:
+    """Writes labels and a folder for each method, and returns each method's validation errors.
+
+    Args:
+        inputs: What to train on.
+        recipe: How much to label.
+        settings: The networks, and how to fit them.
+        directory: The folder for the results.
+        runner: What runs the labelling, and where finished work is kept.
+        sweep: Whether to choose the hyperparameters by a sweep, which goes in ``sweep.json``.
+        labels_only: Whether to stop before any fit.
+    """
     with claim(directory):
-        chosen = curate(smiles, excluded, runner)[: recipe.n_molecules]
-        am1 = read_labels(known, chosen) if known else {}
-        am1 |= label_am1([s for s in chosen if s not in am1], runner)
-        write_labels(directory / "am1-labels.npz", am1)
-        # Reading back rounds new and known labels alike, so that both give the same model.
-        sources = {_MOPAC: _add_bccs(read_labels(directory / "am1-labels.npz", chosen))}
-        sources |= {path.name: _read_table(path) for path in tables}
-        training, validation, known_bonds = _featurise(sources, excluded)
-
-        settings = FitSettings(recipe.n_steps)
-        digest = hashlib.sha256(f"{recipe.seed} {fingerprint(settings)}".encode())
-        for example in training:
-            digest.update(example.charges.tobytes() + example.features.atoms.tobytes())
-        objective = ChargeObjective(training, settings, recipe.seed)
-        descend(objective, runner.cache / f"network-{digest.hexdigest()[:32]}.npz", "Training")
-
-        model = ChargeModel({name: t.detach().numpy() for name, t in objective.weights.items()}, {})
-        errors = {name: _validate(model, examples) for name, examples in validation.items()}
-        card = {
-            "name": "model",
-            "labels": list(sources),
-            "training": {
-                "molecules": len(training),
-                **dataclasses.asdict(recipe),
-                **dataclasses.asdict(settings),
-            },
-            "validation": errors,
-            "bond_types": " ".join(sorted(known_bonds)),
-        }
-        files = dataclasses.replace(model, card=card).serialise()
-        write_files({directory / "model" / name: contents for name, contents in files.items()})
-    return errors
+        entries, others = make_entries(inputs, recipe, directory, runner)
+        if labels_only:
+            return {}
+        if sweep:
+            settings = _sweep(entries, settings, recipe.seed, directory, runner.cache)
+        unlabelled = collect_unlabelled(others[: recipe.n_distilled], runner)
+        models = fit_methods(entries, unlabelled, settings, recipe.seed, runner.cache)
+        write_files(
+            {
+                directory / model.card["name"] / name: contents
+                for model in models
+                for name, contents in model.serialise().items()
+            }
+        )
+    return {model.card["name"]: model.card["validation"] for model in models}
 
 
-def _add_bccs(am1: Mapping[str, NDArray[np.float64]]) -> Iterator[_Labelled]:
-    for smiles, charges in am1.items():
-        molecule = Chem.AddHs(Chem.MolFromSmiles(smiles))
-        try:
-            yield molecule, charges + bond_corrections(molecule)
-        except ValueError:  # AM1-BCC itself does not cover this molecule
-            continue
+def make_entries(
+    inputs: ChargeInputs, recipe: ChargeRecipe, directory: Path, runner: Runner
+) -> tuple[list[Entry], list[str]]:
+    """Curates, labels and writes the labels. Returns them, and the molecules that have no AM1."""
+    known = inputs.known
+    if known and not any((known / name).exists() for name in (_AM1, _ESPS)):
+        raise InputError(f"{known}: this is not a folder with {_AM1} or {_ESPS}.")
+    records = [record for path in inputs.records for record in read_esp_records(path)]
+    order = curate(inputs.smiles, inputs.excluded, runner)
+
+    am1 = read_labels(known / _AM1, order) if known and (known / _AM1).exists() else {}
+    missing = [smiles for smiles in order[: recipe.n_molecules] if smiles not in am1]
+    write_labels(directory / _AM1, am1 | label_am1(missing, recipe.n_conformers, runner))
+    # Reading back rounds new and known labels alike, so that both give the same model.
+    am1 = read_labels(directory / _AM1, order)
+
+    esps = read_esps(known / _ESPS, order) if known and (known / _ESPS).exists() else {}
+    missing = [smiles for smiles in order[: recipe.n_esps] if smiles not in esps]
+    if computed := label_esps(missing, recipe.n_esp_conformers, recipe.geometry, runner):
+        write_esp_records(directory / "esp-records.jsonl", computed)
+        esps |= {smiles: condense(conformers) for smiles, conformers in computed.items()}
+    if esps:
+        write_esps(directory / _ESPS, esps)
+        esps = read_esps(directory / _ESPS, order)
+    entries = collect_entries(am1, inputs.tables, esps, records, runner)
+    entries = [entry for entry in entries if entry.skeleton not in inputs.excluded]
+    return entries, [smiles for smiles in order if smiles not in am1]
 
 
-def _read_table(path: Path) -> Iterator[_Labelled]:
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if not line.strip():
-            continue
-        try:
-            row = json.loads(line)
-            molecule, charges = (
-                from_smiles(row["mapped_smiles"]),
-                np.array(row["charges"], dtype=float),
-            )
-            if charges.shape != (molecule.GetNumAtoms(),):
-                raise ValueError("it needs one charge for each atom")
-            if not abs(charges.sum() - Chem.GetFormalCharge(molecule)) < 0.02:
-                raise ValueError("its charges do not sum to its formal charge")
-        except (ValueError, KeyError, TypeError) as error:
-            tqdm.write(f"skipped: {path}, line {number}: {error}")
-            continue
-        yield molecule, charges
+def fit_methods(
+    entries: Sequence[Entry],
+    unlabelled: Sequence[Entry],
+    settings: FitSettings,
+    seed: int,
+    cache: Path,
+) -> list[ChargeModel]:
+    """Returns the two AM1 networks and, given potentials, the three methods that use them."""
+    am1 = charge_fits.fit_am1_network("am1", entries, settings, seed, cache)
+    distilled = charge_fits.distil(am1, unlabelled)
+    am1bcc = charge_fits.fit_am1_network("am1bcc", entries, settings, seed, cache, distilled)
+    if not any(entry.esp and not entry.is_held_out for entry in entries):
+        return [am1, am1bcc]
+    resp = charge_fits.fit_resp_network(am1bcc, entries, resp_settings(settings), seed, cache)
+    return [am1, am1bcc, resp, *charge_fits.fit_bcc_methods(am1, am1bcc, entries)]
 
 
-def _featurise(
-    sources: Mapping[str, Iterator[_Labelled]], excluded: frozenset[str]
-) -> tuple[list[Example], dict[str, list[Example]], list[str]]:
-    """Returns the training examples, each source's validation examples, and the known bonds."""
-    training: list[Example] = []
-    validation: dict[str, list[Example]] = {}
-    sightings: Counter[str] = Counter()
-    for name, rows in sources.items():
-        for molecule, charges in tqdm(rows, name, mininterval=5):
-            with rdBase.BlockLogs():
-                skeleton = Chem.MolToInchiKey(molecule)[:14]
-            if skeleton in excluded:
-                continue
-            graph = to_graph(molecule)
-            kinds = frozenset(bond_types(graph))
-            try:
-                check_domain(graph, kinds, name)
-                features = featurise(graph)
-            except ValueError:  # another element, or a radical
-                continue
-            weight = 1.0 if name == _MOPAC else min(1.0, (_FULL_WEIGHT_ATOMS / len(charges)) ** 2)
-            example = Example(features, symmetrise(molecule, charges), weight)
-            if zlib.crc32(skeleton.encode()) % _HELD_OUT_ONE_IN == 0:
-                validation.setdefault(name, []).append(example)
-            else:
-                training.append(example)
-                sightings.update(kinds)
-    if not training:
-        raise InputError("No molecule is left to train on.")
-    return training, validation, [kind for kind, n in sightings.items() if n >= _FEWEST_SIGHTINGS]
+def resp_settings(settings: FitSettings) -> FitSettings:
+    """Returns how to fine-tune on potentials, which are fewer than the AM1 labels."""
+    size = max(settings.batch_size // 2, 1)
+    n_steps = max(round(2 * _RESP_SHARE * settings.n_steps), 1)
+    return dataclasses.replace(
+        settings,
+        n_steps=n_steps,
+        batch_size=size,
+        learning_rate=settings.learning_rate / 4,
+        # The potentials make the rest of the loss that much larger.
+        locality_weight=6 * settings.locality_weight,
+    )
 
 
-def _validate(model: ChargeModel, examples: Sequence[Example]) -> dict[str, float]:
-    errors = np.concatenate([model.predict([e.features])[0] - e.charges for e in examples])
-    return {"molecules": len(examples), "rmse_e": round(float(np.sqrt(np.mean(errors**2))), 4)}
+def _sweep(
+    entries: Sequence[Entry], settings: FitSettings, seed: int, directory: Path, cache: Path
+) -> FitSettings:
+    labelled = [entry for entry in entries if "am1bcc" in entry.charges]
+    training = [entry.example("am1bcc") for entry in labelled if not entry.is_held_out]
+    validation = [e.example("am1bcc") for e in labelled if e.is_held_out and e.source == "MOPAC"]
+    n_draws = round(_SWEEP_SHARE * settings.n_steps * settings.batch_size)
+    results = [
+        charge_sweep.run_trial(change, training, validation, n_draws, seed, cache)
+        for change in charge_sweep.TRIALS
+    ]
+    report = {"format_version": 1, "molecules_drawn": n_draws, "trials": results}
+    write_files({directory / "sweep.json": json.dumps(report, indent=2).encode()})
+    return charge_sweep.best_settings(settings, results)

@@ -1,31 +1,101 @@
 """The sizes of training runs. The defaults are those of the shipped models."""
 
+import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
+
+from openff_ml.errors import InputError
+
+GEOMETRIES = ("hf", "aimnet2", "mmff")
 
 
 @dataclass(frozen=True)
 class ChargeRecipe:
-    """The molecules to label with MOPAC, the batches to train on, and the seed."""
+    """What to label.
 
-    n_molecules: int = 20_000
-    n_steps: int = 36_000
+    Attributes:
+        n_molecules: The molecules to have AM1 charges for.
+        n_conformers: The ELF conformers that each molecule's AM1 charges are averaged over.
+        n_distilled: The further molecules that the AM1 network labels for the AM1-BCC one.
+        n_esps: The molecules to have potentials for. With none, only two networks are trained.
+        n_esp_conformers: The ELF conformers of each of those.
+        geometry: What minimises them: one of `GEOMETRIES`.
+        seed: The seed of the first weights and of the batches.
+    """
+
+    n_molecules: int = 35_000
+    n_conformers: int = 1
+    n_distilled: int = 120_000
+    n_esps: int = 2_000
+    n_esp_conformers: int = 1
+    geometry: str = "hf"
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.geometry not in GEOMETRIES:
+            raise InputError(f"geometry must be one of {', '.join(GEOMETRIES)}.")
+        if min(self.n_conformers, self.n_esp_conformers) < 1:
+            raise InputError("A molecule needs at least one conformer.")
 
 
 @dataclass(frozen=True)
 class AniRecipe:
-    """How much to sample and to train.
+    """What to sample and label.
 
     Attributes:
-        n_draws: Molecules sampled with MMFF alone, at up to ten conformers each.
-        n_relaxed_draws: Molecules whose conformers a first model, the guide, then relaxes.
-        n_steps: The batches that each member is trained on. The guide gets a third as many.
+        n_draws: The molecules and clusters to sample with MMFF.
+        n_guided_draws: Those whose conformers a first model, the guide, then moves.
+        guided_share: The share of the second kind to label, where its members disagree most.
+        n_conformers: The most conformers of each draw.
+        reference: The potential that labels them: see `load_reference`.
+        pm7: Whether to optimise the first kind loosely with PM7, and remove duplicates.
+        information_filter: Whether then to drop the half that small networks can predict.
         n_members: The size of the ensemble.
         seed: The seed of the sampling and of the batches.
     """
 
-    n_draws: int = 24_700
-    n_relaxed_draws: int = 8_000
-    n_steps: int = 14_000
+    n_draws: int = 40_000
+    n_guided_draws: int = 20_000
+    guided_share: float = 0.8
+    n_conformers: int = 8
+    reference: str = "aimnet2"
+    pm7: bool = False
+    information_filter: bool = False
     n_members: int = 6
     seed: int = 0
+
+    def __post_init__(self) -> None:
+        if min(self.n_conformers, self.n_members) < 2 or not 0 < self.guided_share <= 1:
+            raise InputError("n_conformers and n_members start at 2, and guided_share ends at 1.")
+
+
+def apply_settings(assignments: Sequence[str], *defaults: Any) -> list[Any]:
+    """Returns copies of some dataclasses, changed by ``NAME=VALUE`` texts."""
+    results = list(defaults)
+    for assignment in assignments:
+        name, _, text = (part.strip() for part in assignment.partition("="))
+        owners = [k for k, settings in enumerate(results) if name in vars(settings)]
+        if not owners:
+            known = ", ".join(sorted({field for settings in results for field in vars(settings)}))
+            raise InputError(f"{name!r} is not a setting. The settings are {known}.")
+        for k in owners:
+            value = _parse(name, text, type(getattr(results[k], name)))
+            try:
+                results[k] = dataclasses.replace(results[k], **{name: value})
+            except ValueError as error:
+                raise InputError(str(error)) from None
+    return results
+
+
+def _parse(name: str, text: str, kind: type) -> Any:
+    if kind is str:
+        return text
+    try:
+        value = {"true": True, "false": False}[text.lower()] if kind is bool else kind(text)
+    except (KeyError, ValueError):
+        value = -1
+    if not value >= 0:
+        wanted = {bool: "true or false", int: "a whole number from 0", float: "a number from 0"}
+        raise InputError(f"{name} must be {wanted[kind]}, not {text!r}.")
+    return value

@@ -45,7 +45,7 @@ def tagged_matches(molecule: Chem.Mol, smirks: str) -> set[tuple[int, ...]]:
 def charge_patterns(molecule: Chem.Mol) -> dict[str, list[int]]:
     """Returns patterns that match quickly and together tag every atom, each with its atoms."""
     heavy = [atom for atom in molecule.GetAtoms() if atom.GetAtomicNum() > 1]
-    groups = [[atom.GetIdx() for atom in heavy]]
+    groups = [[atom.GetIdx() for atom in heavy or molecule.GetAtoms()]]
     swaps = symmetries = len(tagged_matches(molecule, whole_molecule_smirks(molecule, groups[0])))
     for atom in heavy:
         hydrogens = [n.GetIdx() for n in atom.GetNeighbors() if n.GetAtomicNum() == 1]
