@@ -1,69 +1,88 @@
-"""Measures the shipped models and the bespoke fit on public test sets."""
+"""Measures ani8 and the bespoke fit on public test sets."""
 
 import argparse
+import itertools
 import tempfile
 from pathlib import Path
 
 import joblib
 import numpy as np
 import openmm
-from datasets import Profile, read_charges, read_profiles, rotamer_rmse
+from datasets import Profile, read_profiles, rotamer_rmse
 from openff.toolkit import ForceField, Molecule
 from rdkit import Chem
 
 import openff_ani
 import openff_gnncharges
 import openff_ml
-from openff_ani.molecules import atomic_numbers
+from openff_ani.geometry import distances
+from openff_ani.molecules import atomic_numbers, bond_indices, embed
+from openff_ani.training.molecules import neutralise
 from openff_ani.units import KJ_PER_KCAL
-from openff_gnncharges.training.am1 import am1_charges, symmetrise
-from openff_gnncharges.training.bcc import bond_corrections
-from openff_ml.readers import from_smiles
+from openff_ml.readers import from_smiles, read_records
 
-
-def charges(data: Path) -> None:
-    """Prints the RMSE to OpenEye's AM1-BCC-ELF10 charges, over the molecules that we accept."""
-    for name in ("ligands-test", "freesolv-test"):
-        rows = read_charges(data / f"charges/{name}.jsonl.gz")
-        try:
-            ours = [
-                *openff_gnncharges.predict_charges(from_smiles(r["mapped_smiles"]) for r in rows)
-            ]
-        except openff_gnncharges.UnsupportedMoleculeError as error:
-            ours = error.charges
-        tables = [
-            r["charges"] | {"ours": q} for r, q in zip(rows, ours, strict=True) if q is not None
-        ]
-        print(f"{name}: {len(tables)} of {len(rows)} accepted")
-        for method in ("ours", "nagl_predicted", "ambertools"):
-            errors = np.concatenate(
-                [np.subtract(t[method], t["elf10"]) for t in tables if method in t]
-            )
-            print(f"  {method}: {np.sqrt(np.mean(errors**2)):.4f} e")
-
-
-def labels(data: Path) -> None:
-    """Prints the RMSE of our MOPAC labels to OpenEye's charges."""
-    errors = []
-    for row in read_charges(data / "charges/solvents.jsonl.gz"):
-        molecule = from_smiles(row["mapped_smiles"])
-        ours = symmetrise(molecule, am1_charges(molecule) + bond_corrections(molecule))
-        errors.append(ours - row["charges"]["elf10"])
-    print(f"solvents: {np.sqrt(np.mean(np.concatenate(errors) ** 2)):.4f} e")
+_PHOSPHORUS_DRUGS = (
+    "C[C@H](Cn1cnc2c(N)ncnc21)OCP(=O)(O)O",  # tenofovir
+    "O=P1(N(CCCl)CCCl)NCCCO1",  # cyclophosphamide
+    "O=CN(O)CCCP(=O)(O)O",  # fosmidomycin
+    "CCOC(=O)CC(SP(=S)(OC)OC)C(=O)OCC",  # malathion
+    "O=P(O)(O)C(O)(Cc1cccnc1)P(=O)(O)O",  # risedronic acid
+)
 
 
 def ani(data: Path) -> None:
-    """Prints the mean rotamer RMSE of single points."""
+    """Prints the mean rotamer RMSE of single points, and the worst molecules."""
     model = openff_ani.load("ani8")
-    for name in ("genentech62", "torsionnet500", "torsiontest-half"):
-        scores: dict[str, list[float]] = {}
-        for profile in read_profiles(data / f"qm/{name}.sdf.gz"):
-            numbers = atomic_numbers(profile.molecule)
-            energies = model.evaluate(numbers, profile.coordinates).energies
-            group = "with P" if 15 in numbers else "without P"
-            scores.setdefault(group, []).append(rotamer_rmse(energies, profile.energies))
-        for group, values in scores.items():
-            print(f"{name}, {group}: {np.mean(values):.2f} kcal/mol over {len(values)} scans")
+    sets = dict.fromkeys(("genentech62", "torsionnet500", "torsiontest-half"), "scan_id")
+    for name, key in (sets | {"hutchison-conformers": "mol_id"}).items():
+        profiles = read_profiles(data / f"qm/{name}.sdf.gz", key)
+        results = model.evaluate_many((atomic_numbers(p.molecule), p.coordinates) for p in profiles)
+        pairs = zip(results, profiles, strict=True)
+        scores = np.array([rotamer_rmse(result.energies, p.energies) for result, p in pairs])
+        with_p = np.array([15 in atomic_numbers(profile.molecule) for profile in profiles])
+        for group, values in (("without P", scores[~with_p]), ("with P", scores[with_p])):
+            if len(values):
+                print(f"{name}, {group}: {values.mean():.2f} kcal/mol over {len(values)}")
+        for k in scores.argsort()[:-4:-1]:
+            print(f"  {scores[k]:.1f} {Chem.MolToSmiles(Chem.RemoveHs(profiles[k].molecule))}")
+
+
+def dynamics(data: Path) -> None:
+    """Runs 15 random industry molecules, and 5 drugs with P, for 10 ps at 500 K and 1 ps free."""
+    records = read_records(data / "molecules/industry-benchmark-v1.1.smi.gz")
+    drawn = (records[k].smiles() for k in np.random.default_rng(0).permutation(len(records)))
+    neutral = (
+        s for s in drawn if "Br" not in s and "I" not in s and neutralise(s) == Chem.CanonSmiles(s)
+    )
+    smiles = [*itertools.islice(neutral, 15), *_PHOSPHORUS_DRUGS]
+    results = joblib.Parallel(-1)(map(joblib.delayed(_heat), smiles))
+    for text, (stretch, drift) in zip(smiles, results, strict=True):
+        print(f"longest bond {stretch:.2f} of its start, energy range {drift:.2f} kcal/mol: {text}")
+
+
+def _heat(smiles: str) -> tuple[float, float]:
+    molecule = embed(from_smiles(smiles), 1, seed=1)
+    topology = Molecule.from_rdkit(molecule, allow_undefined_stereo=True).to_topology()
+    integrator = openmm.CompoundIntegrator()
+    integrator.addIntegrator(thermostat := openmm.LangevinMiddleIntegrator(500, 2, 0.001))
+    integrator.addIntegrator(openmm.VerletIntegrator(0.00025))
+    thermostat.setRandomNumberSeed(1)
+    platform = openmm.Platform.getPlatformByName("Reference")
+    context = openmm.Context(openff_ani.create_system(topology), integrator, platform)
+    context.setPositions(molecule.GetConformer().GetPositions() / 10)
+    openmm.LocalEnergyMinimizer.minimize(context, maxIterations=50)
+    context.setVelocitiesToTemperature(500, 1)
+    frames, totals = [], []
+    for _ in range(201):
+        frames.append(context.getState(getPositions=True).getPositions(asNumpy=True)._value)
+        integrator.step(50)
+    integrator.setCurrentIntegrator(1)
+    for _ in range(40):
+        integrator.step(100)
+        state = context.getState(getEnergy=True)
+        totals.append((state.getPotentialEnergy() + state.getKineticEnergy())._value / KJ_PER_KCAL)
+    lengths = distances(np.array(frames), bond_indices(molecule))[0]
+    return float((lengths / lengths[0]).max()), float(np.ptp(totals))
 
 
 def torsions(data: Path, n_scans: int = 100) -> None:
@@ -118,7 +137,7 @@ def profile_rmse(force_field: ForceField, profile: Profile) -> float:
 
 
 if __name__ == "__main__":
-    benchmarks = {"charges": charges, "labels": labels, "ani": ani, "torsions": torsions}
+    benchmarks = {"ani": ani, "dynamics": dynamics, "torsions": torsions}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="the folder of public data sets")

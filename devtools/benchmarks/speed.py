@@ -6,9 +6,11 @@ OpenFF NAGL and TorchANI 2.2 are timed alongside if they are installed.
 import argparse
 import functools
 import importlib.util
+import itertools
 import subprocess
 import tempfile
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,14 +18,17 @@ import numpy as np
 import openmm
 from datasets import read_charges
 from openff.toolkit import Molecule, Topology
+from rdkit import Chem
 
 import openff_ani
 import openff_gnncharges
 from openff_ani.geometry import Floats, Indices
 from openff_ani.molecules import atomic_numbers, embed
+from openff_gnncharges.methods import ALIASES
 from openff_ml.readers import from_smiles
 
 LIGANDS = {
+    "acetanilide": "CC(=O)Nc1ccccc1",
     "aspirin": "CC(=O)Oc1ccccc1C(=O)O",
     "imatinib": "Cc1ccc(NC(=O)c2ccc(CN3CCN(C)CC3)cc2)cc1Nc1nccc(-c2cccnc2)n1",
 }
@@ -43,28 +48,32 @@ def charges(data: Path) -> None:
     """Times the toolkit and batch interfaces."""
     smiles = [row["mapped_smiles"] for row in read_charges(data / "charges/ligands-test.jsonl.gz")]
     ligands = [Molecule.from_mapped_smiles(s, allow_undefined_stereo=True) for s in smiles[::5]]
+    lysozyme = Topology.from_pdb(data / "proteins/t4-lysozyme.pdb").molecule(0)
+    glutamates = from_smiles("CC(=O)" + "N[C@@H](CCC(=O)[O-])C(=O)" * 300 + "NC")
     wrapper = openff_gnncharges.GNNToolkitWrapper()
 
-    def assign(molecules: list[Molecule]) -> float:
-        def run() -> None:
-            for molecule in molecules:
-                molecule.assign_partial_charges("gnn-am1bcc", toolkit_registry=wrapper)
+    def assign(molecules: list[Molecule], method: str) -> None:
+        for molecule in molecules:
+            molecule.assign_partial_charges(method, toolkit_registry=wrapper)
 
-        return milliseconds(run, 3) / len(molecules)
-
-    print(f"assign_partial_charges, a ligand: {assign(ligands):.2f} ms")
-    batch = milliseconds(lambda: openff_gnncharges.predict_charges(ligands), 3) / len(ligands)
-    print(f"predict_charges, a ligand: {batch:.2f} ms")
-    for name in ("t4-lysozyme", "cdk8"):
-        chains = list(Topology.from_pdb(data / f"proteins/{name}.pdb").molecules)
-        print(f"assign_partial_charges, {name}: {assign(chains) * len(chains):.0f} ms")
+    for method in ALIASES:
+        calls = {
+            "a ligand": (assign, ligands),
+            "a ligand in a batch": (openff_gnncharges.predict_charges, ligands),
+            "t4-lysozyme": (assign, [lysozyme]),
+            "300 glutamates": (openff_gnncharges.predict_charges, [glutamates]),
+        }
+        times = (
+            f"{name} {milliseconds(functools.partial(call, group, method), 3) / len(group):.2f} ms"
+            for name, (call, group) in calls.items()
+        )
+        print(f"{method}: {', '.join(times)}")
 
     if importlib.util.find_spec("openff.nagl"):
         from openff.nagl import GNNModel
         from openff.nagl_models import get_model
 
         nagl = GNNModel.load(get_model("openff-gnn-am1bcc-1.0.0.pt"))
-        lysozyme = Topology.from_pdb(data / "proteins/t4-lysozyme.pdb").molecule(0)
         for name, molecules in (("a ligand", ligands), ("t4-lysozyme", [lysozyme])):
             start = time.perf_counter()
             for molecule in molecules:
@@ -72,39 +81,58 @@ def charges(data: Path) -> None:
             print(f"NAGL, {name}: {1000 * (time.perf_counter() - start) / len(molecules):.0f} ms")
 
 
+def scaling(data: Path) -> None:
+    """Times one chain of about 10,000 atoms and one of 100,000, and traces Python's memory."""
+    residues = ("C", "CCCC[NH3+]", "CC(=O)[O-]", "Cc1ccccc1", "CO", "CC(C)C", "Cc1c[nH]cn1")
+    repeat = "".join(f"NC({side_chain})C(=O)" for side_chain in residues)
+    chains = [Chem.AddHs(Chem.MolFromSmiles(f"CC(=O){repeat * n}NC")) for n in (90, 900)]
+    for method in ("gnn-am1bcc", "gnn-am1bcc+bcc"):
+        for chain in chains:
+            call = functools.partial(openff_gnncharges.predict_charges, [chain], method)
+            elapsed = milliseconds(call, 3)
+            tracemalloc.start()
+            call()
+            peak = tracemalloc.get_traced_memory()[1] / 1e6
+            tracemalloc.stop()
+            print(f"{method}, {chain.GetNumAtoms()} atoms: {elapsed:.0f} ms, {peak:.0f} MB")
+
+
 def ani(data: Path) -> None:
-    """Times energies and forces, a TorchForce step and a scan."""
-    model = openff_ani.load("ani8")
-    for name, smiles in LIGANDS.items():
-        _time_ani(model, name, smiles, data)
+    """Times energies and forces, a TorchForce step and a scan, in ms a conformer."""
+    ani8, ani2x = openff_ani.load("ani8", "cpu"), openff_ani.load(data / "ani2x", "cpu")
+    runners = {"ani8": ani8.evaluate, "ANI-2x": ani2x.evaluate}
+    if importlib.util.find_spec("torchani"):
+        runners["TorchANI"] = _torchani(data / "ani2x/ani-2x_8x")
+    molecules = {name: embed(from_smiles(smiles), 24, seed=1) for name, smiles in LIGANDS.items()}
+    table = []
+    for (name, molecule), n in itertools.product(molecules.items(), (1, 24)):
+        x = np.array([conformer.GetPositions() for conformer in molecule.GetConformers()][:n])
+        calls = (functools.partial(run, atomic_numbers(molecule), x) for run in runners.values())
+        table.append([milliseconds(call, 7) / n for call in calls])
+        print(f"{name} × {n}:", dict(zip(runners, np.round(table[-1], 2).tolist(), strict=True)))
+    if "TorchANI" in runners:
+        gains = np.exp(np.log(np.array(table)[:, 2:] / np.array(table)[:, :2]).mean(0))
+        print(f"geometric mean over TorchANI: ani8 {gains[0]:.1f}×, ANI-2x {gains[1]:.1f}×")
+
+    water = np.array([[0, 0, 0], [0.96, 0, 0], [-0.24, 0.93, 0]])
+    grid = (3.1 * np.array(list(np.ndindex(10, 10, 10)))[:, None] + water).reshape(1, -1, 3)
+    for name, run in runners.items():
+        call = functools.partial(run, np.tile([8, 1, 1], 1000), grid, 31 * np.eye(3))
+        print(f"{name}, a box of 3,000 atoms: {milliseconds(call, 1):.0f} ms")
+    for name, molecule in molecules.items():
+        topology = Molecule.from_rdkit(molecule, allow_undefined_stereo=True).to_topology()
+        integrator = openmm.VerletIntegrator(0.0005)
+        platform = openmm.Platform.getPlatformByName("CPU")
+        context = openmm.Context(openff_ani.create_system(topology, ani8), integrator, platform)
+        context.setPositions(molecule.GetConformer().GetPositions() / 10)
+        step = milliseconds(functools.partial(integrator.step, 1), 50)
+        print(f"{name}, an OpenMM step: {step:.2f} ms")
     aspirin = from_smiles(LIGANDS["aspirin"])
-    scan = milliseconds(lambda: openff_ani.scan_torsion(aspirin, (1, 3, 4, 5), model), 1)
+    scan = milliseconds(lambda: openff_ani.scan_torsion(aspirin, (1, 3, 4, 5), ani8), 1)
     print(f"scan_torsion, aspirin: {scan:.0f} ms")
 
 
-def _time_ani(model: openff_ani.Model, name: str, smiles: str, data: Path) -> None:
-    molecule = embed(from_smiles(smiles), 24, seed=1)
-    numbers = atomic_numbers(molecule)
-    x = np.array([conformer.GetPositions() for conformer in molecule.GetConformers()])
-    one = milliseconds(lambda: model.evaluate(numbers, x[:1]))
-    many = milliseconds(lambda: model.evaluate(numbers, x)) / len(x)
-    topology = Molecule.from_rdkit(molecule, allow_undefined_stereo=True).to_topology()
-    integrator = openmm.VerletIntegrator(0.0005)
-    platform = openmm.Platform.getPlatformByName("CPU")
-    context = openmm.Context(openff_ani.create_system(topology, model), integrator, platform)
-    context.setPositions(x[0] / 10)
-    step = milliseconds(lambda: integrator.step(1), 50)
-    print(f"{name}: evaluate {one:.2f} ms, in a batch {many:.2f} ms, OpenMM step {step:.2f} ms")
-
-    if importlib.util.find_spec("torchani"):
-        peer = _torchani(data / "ani2x/ani-2x_8x")
-        one, many = (
-            milliseconds(functools.partial(peer, numbers, x[:n]), 5) / n for n in (1, len(x))
-        )
-        print(f"  TorchANI's ANI-2x: {one:.2f} ms, in a batch {many:.2f} ms")
-
-
-def _torchani(folder: Path) -> Callable[[Indices, Floats], object]:
+def _torchani(folder: Path) -> Callable[..., object]:
     import torch
     from torchani import AEVComputer, neurochem, nn
 
@@ -115,9 +143,11 @@ def _torchani(folder: Path) -> Callable[[Indices, Floats], object]:
     )
     model.requires_grad_(False)
 
-    def forces(numbers: Indices, coordinates: Floats) -> object:
+    def forces(numbers: Indices, coordinates: Floats, box: Floats | None = None) -> object:
         x = torch.tensor(coordinates, dtype=torch.float32, requires_grad=True)
-        return torch.autograd.grad(model((torch.tensor(numbers).expand(len(x), -1), x))[1].sum(), x)
+        species = model[0]((torch.tensor(numbers).expand(len(x), -1), x))
+        cell = () if box is None else (torch.tensor(box).float(), torch.tensor([True] * 3))
+        return torch.autograd.grad(model[2](model[1](species, *cell))[1].sum(), x)
 
     return forces
 
@@ -134,6 +164,12 @@ def commands(data: Path) -> None:
         lambda: subprocess.run(["openff-ml", "-h"], check=True, capture_output=True)
     )
     print(f"--help: {usage:.0f} ms")
+    for source in ("CCO", "proteins/t4-lysozyme.pdb", "molecules/industry-benchmark-v1.1.smi.gz"):
+        with tempfile.TemporaryDirectory() as folder:
+            command = ["openff-ml", "charges", source, "-o", f"{folder}/charges.sdf"]
+            start = time.perf_counter()
+            subprocess.run(command, cwd=data, capture_output=True)
+            print(f"charges {source}: {time.perf_counter() - start:.1f} s")
     for name, members in inputs.items():
         with tempfile.TemporaryDirectory() as folder:
             command = ["openff-ml", "parameterize", "-o", folder]
@@ -144,7 +180,7 @@ def commands(data: Path) -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = {"charges": charges, "ani": ani, "commands": commands}
+    benchmarks = {"charges": charges, "scaling": scaling, "ani": ani, "commands": commands}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="the folder of public data sets")

@@ -20,11 +20,17 @@ dependencies:
   - joblib>=1.4
   - safetensors
   - tqdm
-  # For openff-ml train charges.
+  # For openff-ml train.
+  - ase=3
+  - dask-core
+  - distributed
   - mopac=23.2
   - openff-recharge=0.4.0
+  - pyscf=2
   # For development.
   - hypothesis
   - mypy=2.3
   - pytest=9
   - ruff=0.16
+  - pip:
+      - openmmml==1.6 # for its test; conda-forge's build would bring TorchANI
