@@ -12,6 +12,7 @@ import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from datasets import read_charges
@@ -124,8 +125,8 @@ def geometry(data: Path, runner: Runner) -> None:
         print(f"{name}: {esp_error:.2f} kcal/mol/e, {charge_error:.3f} e over {len(results)}")
 
 
-def esp(data: Path, runner: Runner) -> None:
-    """Prints the mean errors of potentials and dipoles at HF/6-31G*, for two sets and for both."""
+def esp_test_set(data: Path) -> tuple[Sequence[Any], list[Chem.Mol]]:
+    """Draws rows of ``ligands-test``. Returns them, and their molecules then as many of industry."""
     rng = np.random.default_rng(0)
     rows = read_charges(data / "charges/ligands-test.jsonl.gz")
     rows = rng.choice([row for row in rows if len(row["conformer"]) <= _LARGEST], _N_ESPS, False)
@@ -137,12 +138,16 @@ def esp(data: Path, runner: Runner) -> None:
     with gzip.open(data / "molecules/industry-benchmark-qm-geometries.sdf.gz") as file:
         entries = filter(None, Chem.ForwardSDMolSupplier(file, removeHs=False))
         industry = [entry for entry in entries if entry.GetNumAtoms() <= _LARGEST]
-    industry = [industry[k] for k in rng.choice(len(industry), _N_ESPS, False)]
-    molecules = ligands + industry
+    return rows, ligands + [industry[k] for k in rng.choice(len(industry), _N_ESPS, False)]
+
+
+def esp(data: Path, runner: Runner) -> None:
+    """Prints the mean errors of potentials and dipoles at HF/6-31G*, for two sets and for both."""
+    rows, molecules = esp_test_set(data)
     results = runner.run([_Potential(Chem.MolToMolBlock(m)) for m in molecules], "Potentials")
 
     columns = {method: _predict(molecules, method) for method in ALIASES}
-    others = _peers(industry, runner)
+    others = _peers(molecules[_N_ESPS:], runner)
     for key, peer in _PEERS.items():
         columns[peer] = [row["charges"].get(key) for row in rows] + others.get(
             peer, [None] * _N_ESPS

@@ -56,8 +56,8 @@ def train_ani(
         load_reference(recipe.reference, reference_version(recipe.reference))
         sources.append(describe_reference(recipe.reference))
     with claim(directory):
-        if inputs.smiles:
-            samples += _label_plain(inputs, ensemble, recipe, settings, runner)
+        plain = _label_plain(inputs, ensemble, recipe, settings, runner) if inputs.smiles else []
+        samples += plain
         training, validation, _ = split(samples)
         ensemble = level(ensemble, training)
         if inputs.smiles and recipe.n_guided_draws:
@@ -67,7 +67,7 @@ def train_ani(
             ensemble = fit_ensemble(
                 ensemble, training, [], quick, recipe.seed, runner.cache, "Guide"
             )
-            samples += _label_guided(inputs, ensemble, recipe, runner)
+            samples += _label_guided(inputs, plain, ensemble, recipe, runner)
         training, validation, calibration = split(samples)
         ensemble = fit_ensemble(
             ensemble, training, validation, settings, recipe.seed + 2, runner.cache, "Ensemble"
@@ -123,13 +123,13 @@ def _label_plain(
 
 
 def _label_guided(
-    inputs: AniInputs, guide: Ensemble, recipe: AniRecipe, runner: Runner
+    inputs: AniInputs, plain: list[Sample], guide: Ensemble, recipe: AniRecipe, runner: Runner
 ) -> list[Sample]:
     # A GPU's sums vary in their last bits, so the result is stored, or its labels would be lost.
     weights = [network.weights[-1].numpy() for network in guide.networks]
     key = fingerprint(recipe, list(inputs.smiles), sorted(inputs.excluded), weights)
     if (arrays := load_arrays(path := runner.cache / f"guided-{key}.npz")) is None:
-        samples = draw(inputs, recipe.n_guided_draws, recipe, recipe.seed + 1, runner)
+        samples = plain + draw(inputs, recipe.n_guided_draws, recipe, recipe.seed + 1, runner)
         arrays = pack(explore(Model(guide, {}), samples, recipe.guided_share, recipe.seed))
         save_arrays(path, arrays)
     return label_conformers(list(unpack(arrays)), recipe.reference, runner)

@@ -115,7 +115,8 @@ def write_labels(path: Path, labels: Mapping[str, NDArray[np.float64]]) -> None:
     arrays = {
         "keys": np.array([label_key(smiles) for smiles in labels], dtype=bytes),
         "sizes": np.array([len(charges) for charges in labels.values()], dtype=np.int16),
-        "charges": np.rint(np.concatenate([[], *labels.values()]) / _STEP).astype(np.int16),
+        # AM1 puts over 3.3 e on a phosphonium atom, which 16 bits would not hold.
+        "charges": np.rint(np.concatenate([[], *labels.values()]) / _STEP).astype(np.int32),
     }
     save_arrays(path, arrays, compress=True)
 

@@ -45,8 +45,8 @@ class AniRecipe:
 
     Attributes:
         n_draws: The molecules and clusters to sample with MMFF.
-        n_guided_draws: Those whose conformers a first model, the guide, then moves.
-        guided_share: The share of the second kind to label, where its members disagree most.
+        n_guided_draws: Further ones. A first model, the guide, moves the conformers of both kinds.
+        guided_share: The share of what it moved to label, where its members disagree most.
         n_conformers: The most conformers of each draw.
         reference: The potential that labels them: see `load_reference`.
         pm7: Whether to optimise the first kind loosely with PM7, and remove duplicates.
