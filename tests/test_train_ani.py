@@ -13,13 +13,13 @@ from scipy.spatial.transform import Rotation
 
 import openff_ani
 from openff_ani.aimnet2 import AIMNet2
-from openff_ani.geometry import distances
+from openff_ani.geometry import dihedrals, distances
 from openff_ani.molecules import bond_indices
 from openff_ani.training.calibration import calibrate, validate
 from openff_ani.training.clusters import sample_clusters
 from openff_ani.training.dataset import Sample
 from openff_ani.training.fitting import EnsembleObjective, FitSettings, fuzz
-from openff_ani.training.guidance import explore
+from openff_ani.training.guidance import explore, turn_rotors
 from openff_ani.training.perturbation import perturb_locally
 from openff_ani.training.starts import level, warm_start, xavier_start
 from openff_ani.training.table import Table
@@ -147,6 +147,21 @@ def test_the_guide_relaxes_most_conformers(ani8):
         forces = ani8.evaluate(after.numbers, after.coordinates).forces
         assert np.median(np.abs(forces)) < 0.4 * np.median(np.abs(before.forces))
     assert len(explore(ani8, samples, 0.5, 0)) == 1
+
+
+def test_turning_a_rotor_keeps_bonds_and_spares_rigid_molecules():
+    generator = torch.Generator().manual_seed(0)
+    for smiles, quartet, can_turn in (
+        ("OCCF", [0, 1, 2, 3], True),
+        ("C1CCO1", [0, 1, 2, 3], False),
+    ):
+        numbers, x = conformers(smiles)
+        x, bonds = x.repeat(20, 0), bond_indices(from_smiles(smiles))
+        turned = turn_rotors(
+            torch.tensor(numbers).expand(20, -1), torch.tensor(x), generator
+        ).numpy()
+        assert distances(turned, bonds)[0] == pytest.approx(distances(x, bonds)[0], abs=1e-6)
+        assert (np.ptp(dihedrals(turned, np.array([quartet]))[0]) > 1) == can_turn
 
 
 def test_torques_and_fuzzed_energies_follow_the_true_surface(ani8):

@@ -43,6 +43,13 @@ def test_labels_have_am1bccs_well_known_values(smiles, expected):
     assert am1bcc(from_smiles(smiles))[0] == pytest.approx(expected, abs=0.02)
 
 
+def test_stored_labels_keep_large_charges(tmp_path):
+    labels = {"[PH4+]": np.array([3.4, -0.6, -0.6, -0.6, -0.6]), "F": np.array([-0.3, 0.3])}
+    charge_labels.write_labels(tmp_path / "labels.npz", labels)
+    restored = charge_labels.read_labels(tmp_path / "labels.npz", [*labels, "CO"])
+    assert restored == {smiles: pytest.approx(charges) for smiles, charges in labels.items()}
+
+
 def test_protomers_add_the_form_in_water():
     assert protomers("NCC(=O)O") == ["NCC(=O)O", "[NH3+]CC(=O)[O-]"]
     assert protomers("CC(N)=O") == ["CC(N)=O"]
