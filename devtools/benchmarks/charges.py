@@ -126,7 +126,7 @@ def geometry(data: Path, runner: Runner) -> None:
 
 
 def esp_test_set(data: Path) -> tuple[Sequence[Any], list[Chem.Mol]]:
-    """Draws rows of ``ligands-test``. Returns them, and their molecules then as many of industry."""
+    """Returns rows of ``ligands-test``, and their molecules followed by as many of industry."""
     rng = np.random.default_rng(0)
     rows = read_charges(data / "charges/ligands-test.jsonl.gz")
     rows = rng.choice([row for row in rows if len(row["conformer"]) <= _LARGEST], _N_ESPS, False)
