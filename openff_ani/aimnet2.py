@@ -28,7 +28,7 @@ class AIMNet2:
     """
 
     def __init__(self, charge: int = 0, device: str | None = None) -> None:
-        self._charge, self._device = charge, choose_device(device)
+        self.charge, self._device = charge, choose_device(device)
         self._network = _load_network(self._device)
 
     def evaluate(self, numbers: ArrayLike, coordinates: ArrayLike) -> Evaluation:
@@ -39,7 +39,7 @@ class AIMNet2:
         """Evaluates the atomic numbers and conformers of each of many molecules."""
 
         def run(numbers: Tensor, coordinates: Tensor) -> tuple[Tensor, Tensor]:
-            charges = torch.full([len(numbers)], float(self._charge), device=self._device)
+            charges = torch.full([len(numbers)], float(self.charge), device=self._device)
             return self.evaluate_padded(numbers, coordinates.float(), charges)
 
         size = _ATOMS_PER_PASS[self._device.type]

@@ -1,6 +1,5 @@
 """An ANI ensemble behind a NumPy interface."""
 
-import functools
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -221,9 +220,3 @@ def load(model: str | os.PathLike[str] = "ani8", device: str | None = None) -> M
         return Model(read_neurochem(folder), {"name": folder.name}, chosen)
     except (OSError, ValueError, KeyError, IndexError, RuntimeError, SafetensorError) as error:
         raise ValueError(f"{folder} is not a readable ANI model: {error}") from error
-
-
-@functools.lru_cache(maxsize=2)
-def load_once(model: str, checksum: str) -> Model:
-    """Loads a model for a worker process's CPU to keep, until the checksum of its files changes."""
-    return load(model, "cpu")

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from openff.toolkit import Molecule
 
 
-def as_rdkit(molecule: Molecule | Chem.Mol) -> Chem.Mol:
-    """Returns an RDKit copy of a molecule, which must be neutral and have all its hydrogens."""
+def as_rdkit(molecule: Molecule | Chem.Mol, charge: int = 0) -> Chem.Mol:
+    """Returns an RDKit copy of a molecule, which must have a net charge and all its hydrogens."""
     molecule = Chem.Mol(molecule) if isinstance(molecule, Chem.Mol) else molecule.to_rdkit()
     for atom in molecule.GetAtoms():
         name = f"atom {atom.GetIdx() + 1} ({atom.GetSymbol()})"
@@ -24,10 +24,9 @@ def as_rdkit(molecule: Molecule | Chem.Mol) -> Chem.Mol:
             raise ValueError(f"{name} has implicit hydrogens. Add them with Chem.AddHs.")
         if atom.GetNumRadicalElectrons():
             raise UnsupportedSystemError(f"{name} is a radical, which ANI models do not cover.")
-    if charge := Chem.GetFormalCharge(molecule):
-        raise UnsupportedSystemError(
-            f"the net charge is {charge:+d}, and ANI models know only neutral molecules."
-        )
+    if (found := Chem.GetFormalCharge(molecule)) != charge:
+        wanted = f"is set up for {charge:+d}" if charge else "knows only neutral molecules"
+        raise UnsupportedSystemError(f"the net charge is {found:+d}, and the model {wanted}.")
     return molecule
 
 

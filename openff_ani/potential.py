@@ -31,7 +31,10 @@ class Evaluation(NamedTuple):
 
 
 class Potential(Protocol):
-    """Anything that gives energies and forces for a neutral, closed-shell molecule."""
+    """Anything that gives energies and forces for closed-shell molecules.
+
+    They are neutral, unless the potential has another net charge as its attribute ``charge``.
+    """
 
     def evaluate(self, numbers: ArrayLike, coordinates: ArrayLike) -> Evaluation:
         """Evaluates ``(n_conformers, n_atoms, 3)`` coordinates in Å for ``(n_atoms,)`` elements."""

@@ -63,7 +63,7 @@ def scan_torsion(
     Points restart from their neighbours' geometries until none improves.
 
     Args:
-        molecule: A neutral molecule with explicit hydrogens. The scan starts from its first 3D
+        molecule: A molecule with explicit hydrogens. The scan starts from its first 3D
             conformer, or from a generated one if it has none.
         dihedral: The 0-based indices of four bonded atoms, around a bond outside rings.
         model: A `Potential`, or what `load` takes.
@@ -73,7 +73,7 @@ def scan_torsion(
         from openff_ani.model import load
 
         model = load(model)
-    molecule, atoms = as_rdkit(molecule), [int(i) for i in dihedral]
+    molecule, atoms = as_rdkit(molecule, getattr(model, "charge", 0)), [int(i) for i in dihedral]
     _check_dihedral(molecule, atoms)
     if n_points < 2:
         raise ValueError(f"A scan needs at least 2 points, not {n_points}.")

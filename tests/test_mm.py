@@ -51,6 +51,18 @@ def test_openmm_cannot_improve_on_our_minima(sage, smiles):
         assert energy_and_forces(context)[0] == pytest.approx(energy, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    "smiles",
+    ["c1ccc2[nH]ccc2c1", "O=c1cccc[nH]1", "c1ccc2cccc2cc1", "C[S@](=O)c1nc[nH+]o1", "O", "CN=C=S"],
+)
+def test_we_match_the_parameters_that_the_toolkit_does(sage, smiles):
+    (expected,) = sage.label_molecules(to_openff(smiles).to_topology())
+    labels = mm.label(sage, from_smiles(smiles))
+    assert bool(labels.pop("LibraryCharges")) == bool(expected["LibraryCharges"])
+    for section, found in labels.items():
+        assert found == dict(expected[section]), section
+
+
 def test_dihedrals_have_rdkits_sign():
     molecule = embed(from_smiles("FC(Cl)C(O)N"), 1, seed=1)
     conformer = molecule.GetConformer()

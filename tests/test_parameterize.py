@@ -25,6 +25,7 @@ from openff_ani import scan_torsion
 from openff_ani.geometry import dihedrals
 from openff_gnncharges import predict_charges, with_charge_method
 from openff_ml.bespoke import scanning
+from openff_ml.bespoke.regression import Block, regress
 from openff_ml.bespoke.rotors import NotScannedError, make_rotor
 from openff_ml.cli import main
 from openff_ml.readers import from_smiles
@@ -40,6 +41,7 @@ SERIES = {
     "ethanol": "CCO",
     "water": "O",
 }
+COMMON = "[#16:1]~[#6:2]-!@[#6:3]~[#16:4]"
 OUTPUTS = ("force-field.offxml", "report.html", "report.json")
 
 
@@ -233,7 +235,11 @@ def test_a_failed_scan_leaves_the_base_terms(tmp_path, monkeypatch):
         ("COc1ccc([NH3+])cc1", (1, 2), "COc1ccc(N)cc1"),
         ("COc1ccc([N+](=O)[O-])cc1", (1, 2), "COc1ccc([N+](=O)[O-])cc1"),
         ("COc1ccc([O-])cc1", (1, 2), "O7 is charged"),
-        ("COc1ccccc1Br", (1, 2), "Br9, which is too near"),
+        ("COc1ccccc1Br", (1, 2), "COc1ccccc1Cl"),
+        ("CCCBr", (1, 2), "Br4, which is too near to replace. --reference aimnet2"),
+        ("COc1ccc([N+](C)(C)C)cc1", (1, 2), "COc1ccc(C(C)(C)C)cc1"),
+        ("Oc1ccccc1", (0, 1), "Oc1ccccc1"),
+        ("OCC", (0, 1), "only hydrogens"),
         ("CCC[NH3+]", (1, 2), "N4 is charged"),
         ("CC=CC", (1, 2), "double bond"),
         ("CCC#N", (1, 2), "linear"),
@@ -261,3 +267,88 @@ def test_the_tyk2_series_runs(data, tmp_path):
         assert bespoke_torsions(force_field, molecule)
         system = force_field.create_openmm_system(molecule.to_topology())
         assert_runs(system, np.array(row["conformer"]), picoseconds=10)
+
+
+def test_a_series_shares_the_terms_of_its_common_bond(force_field):
+    def amplitudes(name):
+        molecule = to_openff(SERIES[name])
+        (path,) = {min(m, m[::-1]) for m in molecule.chemical_environment_matches(COMMON)}
+        labels = force_field.label_molecules(molecule.to_topology())[0]["ProperTorsions"]
+        assert "bespoke" in labels[path].id
+        return labels[path].k
+
+    assert amplitudes("biaryl") == amplitudes("<b>&'odd'")
+
+
+def test_a_rugged_profile_moves_the_terms_less_than_a_clean_one():
+    angles = np.linspace(-np.pi, np.pi, 24, endpoint=False)
+    design, clean = np.cos(2 * angles)[:, None], 2 * np.cos(2 * angles) + 7
+    blocks = [
+        Block(np.array([k]), design, clean + rugged * np.cos(7 * angles), np.ones(24))
+        for k, rugged in enumerate((0, 5, 0))
+    ]
+    first, second, fixed = regress(blocks, np.ones(3), np.array([0.3, 0.3, 0]))
+    assert 1.7 < first < 2 and 0 < second < 0.4 and fixed == 0
+
+
+@pytest.mark.parametrize(
+    ("smiles", "has_rotors"),
+    [
+        ("CCO", False),
+        ("CC#C", False),
+        ("C1CCCCCOC(=O)CCCCC1", False),
+        ("CCC=CC", True),
+        ("COP(=O)(O)OC", True),
+        ("CCS(=O)C", True),
+        ("[NH3+]CCCCCCC(=O)[O-]", True),
+    ],
+)
+def test_awkward_molecules_get_a_force_field(smiles, has_rotors, tmp_path):
+    outcome = openff_ml.parameterize(smiles, tmp_path, workers=1)
+    statuses = set(outcome.report["summary"]["bonds"])
+    assert bool(statuses & {"fitted", "kept"}) == has_rotors
+    assert not outcome.errors and not statuses & {"failed", "untrusted"}
+    system = outcome.force_field.create_openmm_system(to_openff(smiles).to_topology())
+    assert_runs(system, conformers(smiles)[1][0], picoseconds=1)
+
+
+def test_the_named_reference_covers_a_bond_that_ani8_cannot(tmp_path):
+    for reference, expected in (("ani8", {"uncovered"}), ("xtb", {"fitted", "kept"})):
+        settings = openff_ml.Settings(reference=reference, n_points=12)
+        report = openff_ml.parameterize("BrCC(=O)[O-]", tmp_path, settings, workers=1).report
+        (bond,) = report["ligands"][0]["bonds"]
+        assert bond["status"] in expected
+        assert ("--reference aimnet2 or xtb" in bond["reason"]) == (reference == "ani8")
+
+
+def test_scan_writes_a_table_geometries_and_a_plot(tmp_path, ani8, capsys):
+    assert main(["scan", "CCCC <b>", "--bond", "2", "3", "-o", str(tmp_path)]) == 0
+    assert "C1-C2-C3-C4" in capsys.readouterr().out
+    table = np.genfromtxt(tmp_path / "scan.csv", delimiter=",", names=True)
+    frames = list(Chem.SDMolSupplier(str(tmp_path / "scan.sdf"), removeHs=False))
+    x = np.array([frame.GetConformer().GetPositions() for frame in frames])
+    turns = np.degrees(dihedrals(x, np.array([[0, 1, 2, 3]]))[0][:, 0])
+    assert (turns - table["angle_deg"] + 180) % 360 == pytest.approx(180, abs=0.5)
+    energies = ani8.evaluate(conformers("CCCC")[0], x).energies
+    assert energies - energies.min() == pytest.approx(table["reference_kcal_mol"], abs=0.02)
+    assert np.std(table["force_field_kcal_mol"] - table["reference_kcal_mol"]) < 0.6
+    page = (tmp_path / "scan.html").read_text()
+    assert 'aria-label="Torsion profiles"' in page and "<b>" not in page
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("CCCC --bond 1 3", "C1 is not bonded to C3"),
+        ("CCCC --bond 0 1", "no atom 0"),
+        ("CCCF --bond 3 4", "no torsion"),
+        ("C1CCCC1 --bond 2 3", "in a ring"),
+        ("CCC[NH3+] --bond 2 3", "--reference aimnet2"),
+        ("CCCC --bond 2 3 --reference gaussian/b3lyp", "is not a reference"),
+        ("CCCC --bond 2 3 --n-points 2", "from 12 to 360"),
+    ],
+)
+def test_scan_says_what_is_wrong(arguments, message, tmp_path, capsys):
+    assert main(["scan", *arguments.split(), "-o", str(tmp_path)]) == 1
+    assert message in capsys.readouterr().err
+    assert not list(tmp_path.glob("scan.*"))

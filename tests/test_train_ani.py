@@ -12,7 +12,6 @@ from scipy.spatial.distance import cdist
 from scipy.spatial.transform import Rotation
 
 import openff_ani
-from openff_ani.aimnet2 import AIMNet2
 from openff_ani.geometry import dihedrals, distances
 from openff_ani.molecules import bond_indices
 from openff_ani.training.calibration import calibrate, validate
@@ -26,11 +25,11 @@ from openff_ani.training.table import Table
 from openff_ani.units import KCAL_PER_EV
 from openff_ml.cli import main
 from openff_ml.readers import from_smiles
+from openff_ml.references import Reference
 from openff_ml.training import descent
 from openff_ml.training.ani_filters import remove_duplicates
 from openff_ml.training.ani_fits import split
 from openff_ml.training.ani_labels import read_labelled
-from openff_ml.training.references import PM7, Psi4
 
 MOLECULES = ["CCO", "CCCO", "CC(C)O", "COC", "CCOC", "CCCC", "OCCO", "CCCCO", "CC(O)CO", "CCN"]
 CPU = torch.device("cpu")
@@ -93,17 +92,20 @@ def test_a_bad_frame_is_named_and_the_rest_are_read(tmp_path, ani8, capsys):
 @pytest.mark.parametrize(
     ("potential", "is_present", "energy"),
     [
-        (PM7, True, -48),  # methanol's heat of formation
-        (AIMNet2, importlib.util.find_spec("Auto3D"), -72_650),
-        (Psi4, shutil.which("psi4"), -72_600),
+        ("pm7", True, -48),  # methanol's heat of formation
+        ("xtb", True, -5_160),
+        ("aimnet2", importlib.util.find_spec("Auto3D"), -72_650),
+        ("wb97x-d", shutil.which("psi4"), -72_600),
     ],
 )
 def test_references_have_our_units_and_signs(potential, is_present, energy):
     if not is_present:
-        pytest.skip(f"{potential.__name__} is optional, and is not installed")
+        pytest.skip(f"{potential} is optional, and is not installed")
     numbers, x = conformers("CO")
     step = 0.01 * np.eye(x.size)[3].reshape(x.shape)
-    result = potential().evaluate(numbers, np.concatenate([x - step, x, x + step]))
+    result = (
+        Reference.find(potential).load().evaluate(numbers, np.concatenate([x - step, x, x + step]))
+    )
     behind, here, ahead = result.energies
     assert result.forces[1, 1, 0] == pytest.approx((behind - ahead) / 0.02, abs=0.3)
     assert abs(result.forces[1, 1, 0]) > 1

@@ -17,6 +17,7 @@ dependencies:
   - tqdm
   # For development.
   - hypothesis
+  - xtb-python=22.1 # for the benchmark against BespokeFit
   - pytest
   - pip:
       - torchdata==0.9.0 # later versions lack a module that DGL imports

@@ -20,10 +20,13 @@ dependencies:
   - joblib>=1.4
   - safetensors
   - tqdm
-  # For openff-ml train.
-  - ase=3
+  # For --scheduler, and for --reference xtb.
   - dask-core
   - distributed
+  - qcengine=0.51
+  - xtb-python=22.1
+  # For openff-ml train.
+  - ase=3
   - mopac=23.2
   - openff-recharge=0.4.0
   - pyscf=2

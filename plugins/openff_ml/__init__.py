@@ -1,5 +1,6 @@
 """Makes SMIRNOFF force fields with graph-network charges and a neural potential."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from openff_ml.bespoke.settings import Settings
@@ -7,15 +8,20 @@ from openff_ml.errors import InputError
 
 if TYPE_CHECKING:
     from openff_ml.bespoke.pipeline import Outcome, parameterize
+    from openff_ml.bespoke.single import scan_bond
 
-__all__ = ["InputError", "Outcome", "Settings", "parameterize"]
+__all__ = ["InputError", "Outcome", "Settings", "parameterize", "scan_bond"]
 __version__ = "0.1.0"
+
+_MODULE_OF = {
+    "Outcome": "bespoke.pipeline",
+    "parameterize": "bespoke.pipeline",
+    "scan_bond": "bespoke.single",
+}
 
 
 def __getattr__(name: str) -> Any:
     # The toolkit takes a second to import, which `openff-ml --help` should not wait for.
-    if name in __all__:
-        from openff_ml.bespoke import pipeline
-
-        return getattr(pipeline, name)
+    if name in _MODULE_OF:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,21 +1,27 @@
 """The gas-phase energy of one molecule under a SMIRNOFF force field, for many conformers."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from openff.toolkit import ForceField, Molecule
+from openff.toolkit import ForceField
+from openff.units import unit
 from rdkit import Chem
 
 from openff_ani.geometry import Floats, Indices, angles, dihedrals, distances
 from openff_ani.internals import chains
 from openff_ani.molecules import atom_label, bond_indices
 from openff_ml.errors import InputError
+from openff_ml.smirks import match_parameters
 
 _COULOMB = 332.06371329919216  # kcal/mol Å/e², as in OpenMM
 _REQUIRED = ("Bonds", "Angles", "ProperTorsions", "vdW", "Electrostatics")
 _OPTIONAL = ("ImproperTorsions", "Constraints", "LibraryCharges", "ChargeIncrementModel")
+
+Cosine = tuple[float, int, float]
+"""``k`` in kcal/mol, ``n`` and ``phase`` in radians."""
 
 Labels = Mapping[str, Mapping[tuple[int, ...], Any]]
 """The parameter of each bond, angle, torsion and atom, by section."""
@@ -82,15 +88,12 @@ def label(force_field: ForceField, molecule: Chem.Mol) -> Labels:
     Raises:
         InputError: If some atom, bond, angle or proper torsion has none.
     """
-    converted = Molecule.from_rdkit(
-        molecule, allow_undefined_stereo=True, hydrogens_are_explicit=True
-    )
-    labels: Labels = force_field.label_molecules(converted.to_topology())[0]
+    labels = match_parameters(force_field, molecule)
     bonds = bond_indices(molecule)
     needed = (np.arange(molecule.GetNumAtoms())[:, None], bonds, *chains(bonds))
     for section, paths in zip(("vdW", "Bonds", "Angles", "ProperTorsions"), needed, strict=True):
         for path in paths.tolist():
-            if tuple(path) not in labels[section]:
+            if min(tuple(path), tuple(path[::-1])) not in labels[section]:
                 atoms = "-".join(atom_label(molecule, i) for i in path)
                 raise InputError(f"the force field's {section} section does not cover {atoms}.")
     return labels
@@ -101,11 +104,11 @@ def build_system(
 ) -> MMSystem:
     """Collects the terms of a molecule with given ``(n_atoms,)`` charges in e."""
     bonds = [
-        (atoms, (p.k.m_as("kcal/mol/angstrom**2"), p.length.m_as("angstrom")))
+        (atoms, (_value(p.k, "kcal/mol/angstrom**2"), _value(p.length, "angstrom")))
         for atoms, p in labels["Bonds"].items()
     ]
     bends = [
-        (atoms, (p.k.m_as("kcal/mol/radian**2"), p.angle.m_as("radian")))
+        (atoms, (_value(p.k, "kcal/mol/radian**2"), _value(p.angle, "radian")))
         for atoms, p in labels["Angles"].items()
     ]
     torsions = [
@@ -119,8 +122,8 @@ def build_system(
             torsions += [((centre, *outer), term) for term in fourier_terms(p, 3)]
 
     types = [labels["vdW"][(i,)] for i in range(len(charges))]
-    sigmas = np.array([p.sigma.m_as("angstrom") for p in types])
-    epsilons = np.array([p.epsilon.m_as("kcal/mol") for p in types])
+    sigmas = np.array([_value(p.sigma, "angstrom") for p in types])
+    epsilons = np.array([_value(p.epsilon, "kcal/mol") for p in types])
     steps = Chem.GetDistanceMatrix(molecule)
     i, j = np.nonzero(np.triu(steps > 2))
     is_14 = steps[i, j] == 3
@@ -135,12 +138,12 @@ def build_system(
     )
 
 
-def fourier_terms(parameter: Any, default_divisor: float) -> list[tuple[float, int, float]]:
-    """Returns ``k`` in kcal/mol, ``n`` and ``phase`` in radians for each term of a torsion."""
+def fourier_terms(parameter: Any, default_divisor: float) -> list[Cosine]:
+    """Returns the terms of a torsion."""
     divisors = parameter.idivf or [default_divisor] * len(parameter.k)
     columns = (parameter.k, divisors, parameter.periodicity, parameter.phase)
     return [
-        (k.m_as("kcal/mol") / divisor, n, phase.m_as("radian"))
+        (_value(k, "kcal/mol") / divisor, n, _value(phase, "radian"))
         for k, divisor, n, phase in zip(*columns, strict=True)
     ]
 
@@ -152,6 +155,16 @@ def make_terms(
     rows = list(rows)
     atoms = np.array([atoms for atoms, _ in rows], dtype=np.intp).reshape(-1, width)
     return Terms(atoms, np.array([values for _, values in rows]).reshape(-1, n_values).T)
+
+
+def _value(quantity: Any, units: str) -> float:
+    return float(quantity.magnitude * _factor(quantity.units, units))
+
+
+@functools.cache
+def _factor(source: Any, target: str) -> float:
+    # Converting each value with pint would take most of the time to build a system.
+    return float(unit.Quantity(1.0, source).m_as(target))
 
 
 def _harmonic(values: Floats, parameters: Floats) -> tuple[Floats, Floats]:

@@ -155,6 +155,14 @@ def from_smiles(smiles: str) -> Chem.Mol:
     return Record(smiles, smiles, smiles, _parse_smiles).molecule()
 
 
+def mapped_smiles(molecule: Chem.Mol) -> str:
+    """Returns a SMILES from which `from_smiles` restores the order of the atoms."""
+    mapped = Chem.Mol(molecule)
+    for atom in mapped.GetAtoms():
+        atom.SetAtomMapNum(atom.GetIdx() + 1)
+    return str(Chem.MolToSmiles(mapped))
+
+
 def bonds_of(molecule: Chem.Mol) -> Iterator[Chem.Bond]:
     """Lists bonds in linear time, which ``Mol.GetBonds`` does not."""
     for index in range(molecule.GetNumAtoms()):

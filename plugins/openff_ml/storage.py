@@ -2,6 +2,8 @@
 
 import io
 import os
+import shutil
+import time
 import uuid
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -35,6 +37,27 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
     finally:
         for draft in drafts.values():
             draft.unlink(missing_ok=True)
+
+
+def write_results(directory: Path, files: Mapping[str, str]) -> Path | None:
+    """Writes a command's results. If the first differs from the folder's, those are kept too.
+
+    Returns:
+        The folder to which earlier results were copied, if they were.
+    """
+    name, text = next(iter(files.items()))
+    old, earlier = directory / name, None
+    if old.exists() and old.read_bytes() != text.encode():
+        stamp = time.strftime("%Y-%m-%d-%H%M%S", time.localtime(old.stat().st_mtime))
+        earlier = directory / "earlier" / stamp
+        while earlier.exists():
+            earlier = earlier.with_name(f"{earlier.name}+")
+        earlier.mkdir(parents=True)
+        for name in files:
+            if (directory / name).exists():
+                shutil.copy2(directory / name, earlier)
+    write_files({directory / name: text.encode() for name, text in files.items()})
+    return earlier
 
 
 def save_arrays(path: Path, arrays: Arrays, *, compress: bool = False) -> None:

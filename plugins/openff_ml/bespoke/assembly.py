@@ -9,32 +9,24 @@ from openff.toolkit import ForceField
 from openff.units import unit
 
 from openff_ml import __version__
+from openff_ml.bespoke.fitting import Verdict, Verdicts
 from openff_ml.bespoke.ligands import Ligand
-from openff_ml.bespoke.rotors import Rotor
 from openff_ml.smirks import charge_patterns, tagged_matches, whole_molecule_smirks
-from openff_ml.storage import Arrays
 
 _KCAL = unit.kilocalorie / unit.mole
 
 
-def add_ligands(
-    force_field: ForceField, ligands: Sequence[Ligand], fits: Mapping[str, Arrays]
-) -> None:
-    """Adds parameters in place. Duplicates and stereoisomers of a ligand share theirs.
-
-    Args:
-        force_field: The force field to extend.
-        ligands: The ligands.
-        fits: The result of `fit_fragments`.
-    """
+def add_ligands(force_field: ForceField, ligands: Sequence[Ligand], verdicts: Verdicts) -> None:
+    """Adds parameters in place. Duplicates and stereoisomers of a ligand share theirs."""
     authors = [force_field.author, f"bespoke terms by openff-ml {__version__}"]
     force_field.author = "; ".join(filter(None, authors))
     charges: dict[str, dict[str, Any]] = {}
     torsions: dict[str, dict[str, Any]] = {}
-    distinct = {whole_molecule_smirks(ligand.molecule, ()): ligand for ligand in ligands}
-    for ligand in distinct.values():
+    pairs = zip(ligands, verdicts, strict=True)
+    distinct = {whole_molecule_smirks(pair[0].molecule, ()): pair for pair in pairs}
+    for ligand, own in distinct.values():
         charges |= _charges(ligand)
-        torsions |= _torsions(ligand, fits)
+        torsions |= _torsions(ligand, own)
     library = force_field.get_parameter_handler("LibraryCharges", {"version": "0.3"})
     _extend(library, library.LibraryChargeType, "q", charges)
     propers = force_field["ProperTorsions"]
@@ -59,20 +51,21 @@ def _charges(ligand: Ligand) -> dict[str, dict[str, Any]]:
     return {smirks: {"charge": [charges[i] for i in atoms]} for smirks, atoms in patterns.items()}
 
 
-def _torsions(ligand: Ligand, fits: Mapping[str, Arrays]) -> dict[str, dict[str, Any]]:
+def _torsions(
+    ligand: Ligand, verdicts: Mapping[tuple[int, int], Verdict]
+) -> dict[str, dict[str, Any]]:
     fields = {}
     covered: set[tuple[int, ...]] = set()
-    for rotor in ligand.bonds.values():
-        if not isinstance(rotor, Rotor) or fits[rotor.smiles]["status"] != "fitted":
+    for bond, rotor in ligand.rotors.items():
+        if not (terms := verdicts[bond].terms):
             continue
-        fit = fits[rotor.smiles]
         for quartet, counterpart in rotor.quartets.items():
             if quartet in covered:
                 continue
             smirks = whole_molecule_smirks(ligand.molecule, quartet)
             for match in tagged_matches(ligand.molecule, smirks):
                 covered.update((match, match[::-1]))
-            k, periodicity, phase = fit["values"][:, (fit["atoms"] == counterpart).all(1)]
+            k, periodicity, phase = np.transpose(terms[counterpart])
             fields[smirks] = {
                 "k": [round(value, 6) * _KCAL for value in k.tolist()],
                 "periodicity": periodicity.astype(int).tolist(),

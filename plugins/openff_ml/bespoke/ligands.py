@@ -11,6 +11,7 @@ from openff_ml import mm
 from openff_ml.bespoke.rotors import NotScannedError, Rotor, make_rotor, torsion_bonds
 from openff_ml.errors import InputError
 from openff_ml.readers import Record
+from openff_ml.references import Reference
 
 MAX_ATOMS = 500
 
@@ -31,15 +32,28 @@ class Ligand:
     charges: Floats | None
     bonds: dict[tuple[int, int], Rotor | NotScannedError]
 
+    @property
+    def rotors(self) -> dict[tuple[int, int], Rotor]:
+        """The bonds that are to be scanned."""
+        return {bond: rotor for bond, rotor in self.bonds.items() if isinstance(rotor, Rotor)}
 
-def prepare_ligand(record: Record, force_field: ForceField, charge_method: str) -> Ligand:
-    """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
-    molecule = record.molecule(MAX_ATOMS)
+
+def read_ligand(record: Record, max_atoms: int = MAX_ATOMS) -> Chem.Mol:
+    """Returns a record's one molecule, or raises `InputError`."""
+    molecule = record.molecule(max_atoms)
     if (n_pieces := len(Chem.GetMolFrags(molecule))) > 1:
         raise InputError(
             f"it has {n_pieces} separate pieces, as a salt or a mixture has. Remove the others, or "
             "give each its own record."
         )
+    return molecule
+
+
+def prepare_ligand(
+    record: Record, force_field: ForceField, charge_method: str, reference: Reference
+) -> Ligand:
+    """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
+    molecule = read_ligand(record)
     charges = charge_molecule(molecule, charge_method)
     labels = mm.label(force_field, molecule)
     listed = {atom for atoms in labels.get("LibraryCharges", {}) for atom in atoms}
@@ -47,7 +61,7 @@ def prepare_ligand(record: Record, force_field: ForceField, charge_method: str) 
     bonds: dict[tuple[int, int], Rotor | NotScannedError] = {}
     for bond in torsion_bonds(molecule):
         try:
-            bonds[bond] = make_rotor(molecule, bond)
+            bonds[bond] = make_rotor(molecule, bond, reference.is_general)
         except NotScannedError as reason:
             bonds[bond] = reason
     return Ligand(record, molecule, None if len(listed) == len(charges) else charges, bonds)

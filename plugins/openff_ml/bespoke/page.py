@@ -1,4 +1,4 @@
-"""Renders a report as one self-contained HTML page."""
+"""Renders a report or a scan as one self-contained HTML page."""
 
 import functools
 import math
@@ -13,6 +13,7 @@ from rdkit.Chem.Draw import rdMolDraw2D
 from openff_ml.readers import from_smiles
 
 _TINTS = {
+    "scanned": (0.55, 0.78, 0.95),
     "fitted": (0.55, 0.78, 0.95),
     "kept": (0.65, 0.87, 0.68),
     "uncovered": (0.99, 0.78, 0.45),
@@ -21,8 +22,8 @@ _TINTS = {
 }
 
 
-def render_page(report: Mapping[str, Any]) -> str:
-    """Returns the page for the contents of ``report.json``."""
+def render_page(report: Mapping[str, Any], name: str) -> str:
+    """Fills in the template of a page's name."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("openff_ml.bespoke", "."),
         autoescape=True,
@@ -30,7 +31,7 @@ def render_page(report: Mapping[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    return environment.get_template("report.html.jinja").render(
+    return environment.get_template(f"{name}.jinja").render(
         report,
         draw_ligand=_draw_ligand,
         draw_fragment=functools.cache(_draw_fragment),

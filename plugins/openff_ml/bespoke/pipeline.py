@@ -3,8 +3,6 @@
 import dataclasses
 import json
 import os
-import shutil
-import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,22 +11,22 @@ from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
 from tqdm import tqdm
 
-from openff_ani.catalogue import checksum
 from openff_gnncharges.methods import versioned_name
 from openff_gnncharges.toolkit import with_charge_method
 from openff_ml import mm
 from openff_ml.bespoke.assembly import add_ligands
-from openff_ml.bespoke.fitting import fit_fragments
+from openff_ml.bespoke.fitting import fit_torsions
 from openff_ml.bespoke.ligands import prepare_ligand
 from openff_ml.bespoke.page import render_page
+from openff_ml.bespoke.profiles import relax_scans
 from openff_ml.bespoke.report import make_report
-from openff_ml.bespoke.rotors import Rotor
 from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
 from openff_ml.jobs import Runner
 from openff_ml.readers import Record, read_sources
-from openff_ml.storage import claim, write_files
+from openff_ml.references import Reference
+from openff_ml.storage import claim, write_results
 
 MAX_LIGANDS = 1000
 FORCE_FIELD, PAGE, DATA = "force-field.offxml", "report.html", "report.json"
@@ -58,6 +56,7 @@ def parameterize(
     settings: Settings | None = None,
     *,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> Outcome:
     """Writes ``force-field.offxml``, ``report.html`` and ``report.json`` for some ligands.
@@ -69,6 +68,7 @@ def parameterize(
         directory: The output folder.
         settings: What to start from and when to fit; the defaults of `Settings` if None.
         workers: The number of processes; one for each core by default.
+        scheduler: The address of a Dask scheduler, whose workers then do the scans.
         progress: Whether to show progress on standard error.
 
     Raises:
@@ -77,30 +77,30 @@ def parameterize(
     directory = Path(directory)
     sources = [ligands] if isinstance(ligands, str | os.PathLike) else list(ligands)
     records, errors = _read(sources)
-    settings, force_field, reference_checksum = _resolve(settings or Settings())
+    settings, force_field, reference = resolve(settings or Settings())
     prepared = []
     for record in tqdm(records, "Charging", disable=not progress):
         try:
-            prepared.append(prepare_ligand(record, force_field, settings.charge_method))
+            prepared.append(prepare_ligand(record, force_field, settings.charge_method, reference))
         except (ValueError, RuntimeError, OpenFFToolkitException) as error:
             errors.append(f"{record.where}: {error}")
     if not prepared:
         raise InputError("\n".join(errors))
 
     with claim(directory):
-        runner = Runner(directory / "cache", workers, progress)
-        rotors = [r for ligand in prepared for r in ligand.bonds.values() if isinstance(r, Rotor)]
-        scans = scan_fragments(rotors, settings, reference_checksum, runner)
-        fits = fit_fragments(rotors, scans, force_field, settings, runner)
-        add_ligands(force_field, prepared, fits)
-        report = make_report(prepared, scans, fits, errors, settings, reference_checksum)
+        runner = Runner(directory / "cache", workers, progress, scheduler)
+        rotors = [rotor for ligand in prepared for rotor in ligand.rotors.values()]
+        scans = scan_fragments(rotors, reference, settings.n_points, runner)
+        baselines, failures = relax_scans(scans, force_field, settings, runner)
+        verdicts = fit_torsions(prepared, baselines, failures, settings, runner)
+        add_ligands(force_field, prepared, verdicts)
+        report = make_report(prepared, verdicts, errors, settings, reference)
         files = {
             FORCE_FIELD: force_field.to_string(),
-            PAGE: render_page(report),
+            PAGE: render_page(report, PAGE),
             DATA: json.dumps(report, indent=1, allow_nan=False) + "\n",
         }
-        earlier = _keep_earlier(directory, files[FORCE_FIELD].encode())
-        write_files({directory / name: text.encode() for name, text in files.items()})
+        earlier = write_results(directory, files)
     return Outcome(force_field, report, errors, earlier)
 
 
@@ -111,15 +111,14 @@ def _read(sources: Sequence[Source]) -> tuple[list[Record], list[str]]:
     return records, errors
 
 
-def _resolve(settings: Settings) -> tuple[Settings, ForceField, str]:
-    """Returns settings with the versioned charge method, the base, and the reference's checksum."""
+def resolve(settings: Settings) -> tuple[Settings, ForceField, Reference]:
+    """Returns settings with the versioned charge method, their base and their reference."""
+    reference = Reference.find(settings.reference)
     try:
-        settings = dataclasses.replace(
-            settings, charge_method=versioned_name(settings.charge_method)
-        )
-        reference_checksum = checksum(settings.reference)
-    except (ValueError, OSError) as error:
+        method = versioned_name(settings.charge_method)
+    except ValueError as error:
         raise InputError(str(error)) from None
+    settings = dataclasses.replace(settings, charge_method=method)
     try:
         force_field = with_charge_method(settings.force_field, settings.charge_method)
         mm.check_supported(force_field)
@@ -128,20 +127,4 @@ def _resolve(settings: Settings) -> tuple[Settings, ForceField, str]:
         raise InputError(
             f"{settings.force_field} cannot be the base force field: {cause}"
         ) from None
-    return settings, force_field, reference_checksum
-
-
-def _keep_earlier(directory: Path, new_force_field: bytes) -> Path | None:
-    """Copies earlier results aside, unless the new force field is the same."""
-    old = directory / FORCE_FIELD
-    if not old.exists() or old.read_bytes() == new_force_field:
-        return None
-    stamp = time.strftime("%Y-%m-%d-%H%M%S", time.localtime(old.stat().st_mtime))
-    folder = directory / "earlier" / stamp
-    while folder.exists():
-        folder = folder.with_name(f"{folder.name}+")
-    folder.mkdir(parents=True)
-    for name in (FORCE_FIELD, PAGE, DATA):
-        if (directory / name).exists():
-            shutil.copy2(directory / name, folder)
-    return folder
+    return settings, force_field, reference

@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 from rdkit import Chem, rdBase
 
+from openff_ani.geometry import Floats
 from openff_ani.molecules import atom_label
 from openff_ml import __version__
-from openff_ml.bespoke.fitting import rmse
+from openff_ml.bespoke.fitting import Verdict, Verdicts
 from openff_ml.bespoke.ligands import Ligand
+from openff_ml.bespoke.profiles import Baseline, rmse
 from openff_ml.bespoke.rotors import NotScannedError
 from openff_ml.bespoke.settings import Settings
-from openff_ml.storage import Arrays
+from openff_ml.readers import mapped_smiles
+from openff_ml.references import Reference
 
 FORMAT_VERSION = 1
 _PACKAGES = ("openff-toolkit", "openforcefields", "torch", "numpy")
@@ -24,14 +27,14 @@ _PACKAGES = ("openff-toolkit", "openforcefields", "torch", "numpy")
 
 def make_report(
     ligands: Sequence[Ligand],
-    scans: Mapping[str, Arrays],
-    fits: Mapping[str, Arrays],
+    verdicts: Verdicts,
     errors: Sequence[str],
     settings: Settings,
-    reference_checksum: str,
+    reference: Reference,
 ) -> dict[str, Any]:
     """Gathers the report. ``docs/parameterize.md`` describes its fields."""
-    entries = [_describe_ligand(ligand, scans, fits) for ligand in ligands]
+    entries = list(map(_describe_ligand, ligands, verdicts))
+    scans = {rotor.smiles for ligand in ligands for rotor in ligand.rotors.values()}
     statuses = Counter(bond["status"] for entry in entries for bond in entry["bonds"])
     return {
         "format_version": FORMAT_VERSION,
@@ -41,16 +44,14 @@ def make_report(
             "rdkit": rdBase.rdkitVersion,
             **{name: metadata.version(name) for name in _PACKAGES},
         },
-        "settings": {**dataclasses.asdict(settings), "reference_sha256": reference_checksum},
+        "settings": {**dataclasses.asdict(settings), "reference_sha256": reference.checksum},
         "summary": {"ligands": len(entries), "scans": len(scans), "bonds": dict(statuses)},
         "errors": list(errors),
         "ligands": entries,
     }
 
 
-def _describe_ligand(
-    ligand: Ligand, scans: Mapping[str, Arrays], fits: Mapping[str, Arrays]
-) -> dict[str, Any]:
+def _describe_ligand(ligand: Ligand, verdicts: Mapping[tuple[int, int], Verdict]) -> dict[str, Any]:
     molecule, bonds = ligand.molecule, []
     for atoms, rotor in ligand.bonds.items():
         entry: dict[str, Any] = {
@@ -60,25 +61,22 @@ def _describe_ligand(
         if isinstance(rotor, NotScannedError):
             entry |= {"status": "uncovered" if rotor.rotatable else "skipped", "reason": str(rotor)}
         else:
-            fit = fits[rotor.smiles]
+            verdict = verdicts[atoms]
             entry |= {
-                "status": str(fit["status"]),
-                "reason": str(fit["reason"]),
+                "status": verdict.status,
+                "reason": verdict.reason,
                 "dihedral": list(rotor.dihedral),
                 "fragment": rotor.smiles,
                 "fragment_changes": list(rotor.changes),
             }
-            if "usable" in fit:
-                entry |= _describe_profiles(scans[rotor.smiles] | fit)
+            if verdict.baseline:
+                entry |= describe_profiles(verdict.baseline, verdict.after)
         bonds.append(entry)
 
-    mapped = Chem.Mol(molecule)
-    for atom in mapped.GetAtoms():
-        atom.SetAtomMapNum(atom.GetIdx() + 1)
     return {
         "name": ligand.record.name,
         "smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule)),
-        "mapped_smiles": Chem.MolToSmiles(mapped),
+        "mapped_smiles": mapped_smiles(molecule),
         "net_charge": Chem.GetFormalCharge(molecule),
         "undefined_stereo": any(
             element.specified == Chem.StereoSpecified.Unspecified
@@ -89,14 +87,17 @@ def _describe_ligand(
     }
 
 
-def _describe_profiles(scan: Arrays) -> dict[str, Any]:
+def describe_profiles(baseline: Baseline, after: Floats | None = None) -> dict[str, Any]:
+    """Returns a scan's errors, and its profiles at the level of the reference's."""
+    before = baseline.relaxed["energies"]
+    scan = baseline.scan | {"before": before, "after": before if after is None else after}
     reference, spread = scan["energies"], scan["uncertainty"]
-    counted = scan["usable"] if scan["usable"].any() else ~scan["usable"]
+    counted = baseline.usable if baseline.usable.any() else ~baseline.usable
     profiles = {"angles_deg": scan["angles"], "reference": reference, "spread": spread}
     for name in ("before", "after"):
         profiles[name] = scan[name] - (scan[name] - reference)[counted].mean()
     faults = np.select(
-        [~scan["intact"], ~scan["converged"], ~scan["usable"]],
+        [~scan["intact"], ~scan["converged"], ~baseline.usable],
         ["bonds changed", "not converged", "high spread"],
         "",
     )

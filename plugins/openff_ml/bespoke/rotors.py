@@ -10,9 +10,10 @@ from openff_ani.molecules import atom_label, is_linear
 
 Quartet = tuple[int, int, int, int]
 
-# Charges, Br and I are swapped for what the reference knows only this many bonds away, or more:
-# that is meta on a ring, where their effect on the profile is small.
+# A charge is neutralised only this many bonds away, or more, which is meta on a ring.
 _REMOTE = 3
+_REMOTE_HALOGEN = 2  # Br or I any nearer is one of the torsion's own atoms
+REMEDY = "--reference aimnet2 or xtb would cover it."
 _LARGEST_FRAGMENT = 120  # atoms; those of drugs have up to about 50
 # Nitro groups and N-oxides are drawn with charges, but are neutral.
 _ION = Chem.MolFromSmarts("[$([+,+2;!$(*~[-])]),$([-;!$(*~[+,+2])]),$([-]~[+;$(*(~[-])~[-])])]")
@@ -27,12 +28,14 @@ class Rotor(NamedTuple):
             in any ligand, that has the same surroundings. The bond joins its first two atoms.
         smiles: The same with stereochemistry.
         quartets: The fragment's torsion for each of the ligand's torsions around the bond.
+        atoms: The fragment's atom for each of the ligand's that it has.
         changes: How the fragment was made to suit the reference, in words.
     """
 
     graph: str
     smiles: str
     quartets: dict[Quartet, Quartet]
+    atoms: dict[int, int]
     changes: tuple[str, ...]
 
     @property
@@ -68,10 +71,10 @@ def quartets_around(molecule: Chem.Mol, b: int, c: int) -> list[Quartet]:
     return [(a, b, c, d) for _, a in ends[0] if a != c for _, d in ends[1] if d != b]
 
 
-def make_rotor(molecule: Chem.Mol, bond: tuple[int, int]) -> Rotor:
-    """Prepares a bond for scanning, or raises `NotScannedError`."""
+def make_rotor(molecule: Chem.Mol, bond: tuple[int, int], is_general: bool = False) -> Rotor:
+    """Prepares a bond for a reference that is general or not, or raises `NotScannedError`."""
     _check_rotatable(molecule, bond)
-    fragment, changes = _suit_reference(molecule, bond, cut_fragment(molecule, bond))
+    fragment, changes = _suit_reference(molecule, bond, is_general)
     if fragment.GetNumAtoms() > _LARGEST_FRAGMENT:
         reason = f"Its fragment has more than {_LARGEST_FRAGMENT} atoms."
         raise NotScannedError(reason, rotatable=True)
@@ -89,7 +92,7 @@ def make_rotor(molecule: Chem.Mol, bond: tuple[int, int]) -> Rotor:
     b, c = sorted(bond, key=place.__getitem__)
     quartets = {q: (place[q[0]], 0, 1, place[q[3]]) for q in quartets_around(molecule, b, c)}
     graph = Chem.MolToSmiles(fragment, isomericSmiles=False)
-    return Rotor(graph, Chem.MolToSmiles(fragment), quartets, changes)
+    return Rotor(graph, Chem.MolToSmiles(fragment), quartets, place, changes)
 
 
 def _check_rotatable(molecule: Chem.Mol, ends: tuple[int, int]) -> None:
@@ -101,49 +104,74 @@ def _check_rotatable(molecule: Chem.Mol, ends: tuple[int, int]) -> None:
         reason = "It is part of a linear group."
     elif bond.GetBondType() != Chem.BondType.SINGLE:
         reason = "It is a double bond."
-    elif any(atom.GetDegree() - atom.GetTotalNumHs(includeNeighbors=True) < 2 for atom in atoms):
+    elif any(_is_plain_end(atom, bond.GetOtherAtom(atom)) for atom in atoms):
         reason = "It turns only hydrogens."
     else:
         return
     raise NotScannedError(reason, rotatable=False)
 
 
+def _is_plain_end(atom: Chem.Atom, partner: Chem.Atom) -> bool:
+    """Whether an atom has only hydrogens, as in a methyl or an alcohol, which any base gets right.
+
+    That does not hold for the OH, SH or NH2 of a phenol, an amide or an acid.
+    """
+    if atom.GetDegree() - atom.GetTotalNumHs(includeNeighbors=True) > 1:
+        return False
+    return bool(atom.GetDegree() == 4 or (partner.GetAtomicNum(), partner.GetDegree()) == (6, 4))
+
+
 def _suit_reference(
-    parent: Chem.Mol, bond: tuple[int, int], fragment: Chem.Mol
+    parent: Chem.Mol, bond: tuple[int, int], is_general: bool
 ) -> tuple[Chem.Mol, tuple[str, ...]]:
-    """Neutralises remote charged groups, and turns remote Br and I into Cl."""
-    edited, changes = Chem.RWMol(fragment), []
+    """Cuts a fragment and neutralises its remote charges, which water would screen.
+
+    Unless the reference is general, no charge may be left, and Cl stands in for remote Br and I.
+    """
+    fragment, changes = Chem.RWMol(cut_fragment(parent, bond)), []
     steps = Chem.GetDistanceMatrix(parent)[list(bond)].min(0)
     ions = {i for (i,) in parent.GetSubstructMatches(_ION)}
     delocalised = _conjugated_with(parent, bond).difference(
         *parent.GetSubstructMatches(_CARBOXYLATE)
     )
-    edited.BeginBatchEdit()
-    for source, index in sorted(parent_atoms(fragment).items()):
-        atom, name = edited.GetAtomWithIdx(index), atom_label(parent, source)
-        if atom.GetAtomicNum() in (35, 53):
-            if steps[source] < _REMOTE:
+    atom_of = sorted(parent_atoms(fragment).items())
+    fragment.BeginBatchEdit()
+    for source, index in atom_of:
+        atom, name = fragment.GetAtomWithIdx(index), atom_label(parent, source)
+        is_remote = steps[source] >= _REMOTE
+        if atom.GetAtomicNum() in (35, 53) and not is_general:
+            if steps[source] < _REMOTE_HALOGEN or atom.GetDegree() > 1:
                 reason = f"The reference does not cover {name}, which is too near to replace."
-                raise NotScannedError(reason, rotatable=True)
+                raise NotScannedError(f"{reason} {REMEDY}", rotatable=True)
             atom.SetAtomicNum(17)
             changes.append(f"Cl stands in for {name}.")
         elif source in ions:
-            protons = [n.GetIdx() for n in atom.GetNeighbors() if n.GetAtomicNum() == 1]
-            charge = atom.GetFormalCharge()
-            if steps[source] < _REMOTE or source in delocalised or not (charge < 0 or protons):
+            if is_remote and source not in delocalised and _neutralise(fragment, atom):
+                changes.append(f"{name} is neutralised.")
+            elif not is_general:
                 reason = f"The reference covers only neutral molecules, and {name} is charged."
-                raise NotScannedError(reason, rotatable=True)
-            atom.SetFormalCharge(0)
-            if charge > 0:
-                atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
-                edited.RemoveAtom(protons[0])
-            else:
-                atom.SetNumExplicitHs(1)
-            changes.append(f"{name} is neutralised.")
-    edited.CommitBatchEdit()
-    if Chem.SanitizeMol(edited, catchErrors=True) or Chem.GetFormalCharge(edited):
-        raise NotScannedError("Its fragment has no neutral form.", rotatable=True)
-    return Chem.AddHs(edited), tuple(changes)
+                raise NotScannedError(f"{reason} {REMEDY}", rotatable=True)
+    fragment.CommitBatchEdit()
+    is_ion = Chem.GetFormalCharge(fragment) and not is_general
+    if Chem.SanitizeMol(fragment, catchErrors=True) or is_ion:
+        raise NotScannedError(f"Its fragment has no neutral form. {REMEDY}", rotatable=True)
+    return Chem.AddHs(fragment), tuple(changes)
+
+
+def _neutralise(fragment: Chem.RWMol, atom: Chem.Atom) -> bool:
+    """Adds or removes a proton, or turns a quaternary nitrogen into carbon, if any of that fits."""
+    protons = [n.GetIdx() for n in atom.GetNeighbors() if n.GetAtomicNum() == 1]
+    if atom.GetFormalCharge() < 0:
+        atom.SetNumExplicitHs(1)
+    elif protons:
+        atom.SetChiralTag(Chem.ChiralType.CHI_UNSPECIFIED)
+        fragment.RemoveAtom(protons[0])
+    elif (atom.GetAtomicNum(), atom.GetDegree()) == (7, 4):
+        atom.SetAtomicNum(6)
+    else:
+        return False
+    atom.SetFormalCharge(0)
+    return True
 
 
 def _conjugated_with(molecule: Chem.Mol, bond: tuple[int, int]) -> set[int]:

@@ -10,7 +10,7 @@ class Settings:
     Attributes:
         force_field: The name or path of the SMIRNOFF force field to start from.
         charge_method: One of the methods of `openff_gnncharges`.
-        reference: The name or path of the ANI model that torsions are fitted to.
+        reference: What torsions are fitted to: see `Reference.find`.
         n_points: The number of angles in a scan.
         tolerance: A torsion whose RMSE is below this, or the ensemble's spread, is left alone.
         max_spread: Points where the ensemble's spread is above this stay out of the fit.
@@ -21,7 +21,7 @@ class Settings:
     charge_method: str = "gnn-am1bcc"
     reference: str = "ani8"
     n_points: int = 24
-    tolerance: float = 0.4
+    tolerance: float = 0.3
     max_spread: float = 1.5
     prior_width: float = 0.3
 

@@ -4,8 +4,7 @@ import argparse
 import sys
 from typing import Any
 
-from openff_ml.bespoke.settings import Settings
-from openff_ml.cli.options import add_run_options
+from openff_ml.cli.options import add_bespoke_options, add_run_options, bespoke_settings
 
 _OUTCOMES = {
     "fitted": "fitted",
@@ -24,17 +23,7 @@ def add_command(commands: Any) -> None:
         "ligands", nargs="+", metavar="LIGANDS", help="SDF, MOL or SMILES files, or SMILES strings"
     )
     add_run_options(parser)
-    for name, metavar, meaning in (
-        ("force_field", "OFFXML", "the SMIRNOFF force field to start from"),
-        ("charge_method", "NAME", "the charge method"),
-        ("reference", "MODEL", "the name or path of the ANI model to fit to"),
-    ):
-        parser.add_argument(
-            f"--{name.replace('_', '-')}",
-            default=getattr(Settings, name),
-            metavar=metavar,
-            help=f"{meaning} (default: %(default)s)",
-        )
+    add_bespoke_options(parser)
     parser.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
     parser.set_defaults(run=_run)
 
@@ -42,12 +31,12 @@ def add_command(commands: Any) -> None:
 def _run(options: argparse.Namespace) -> int:
     from openff_ml.bespoke.pipeline import FORCE_FIELD, PAGE, parameterize
 
-    settings = Settings(options.force_field, options.charge_method, options.reference)
     outcome = parameterize(
         options.ligands,
         options.output,
-        settings,
+        bespoke_settings(options),
         workers=options.workers,
+        scheduler=options.scheduler,
         progress=not options.quiet,
     )
     summary = outcome.report["summary"]

@@ -38,7 +38,7 @@ def add_command(commands: Any) -> None:
         "--reference",
         default=AniRecipe.reference,
         metavar="NAME",
-        help="what labels MOLECULES: aimnet2, wb97x-d, pm7, an ANI model, or module:factory "
+        help="what labels MOLECULES: aimnet2, wb97x-d, or any reference of parameterize "
         "(default: %(default)s)",
     )
     ani.set_defaults(run=_train_ani)
@@ -50,9 +50,6 @@ def _add_model(models: Any, name: str, summary: str, n_files: str) -> argparse.A
         "files", nargs=n_files, type=Path, metavar="MOLECULES", help="SMILES or SDF files"
     )
     add_run_options(parser)
-    parser.add_argument(
-        "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers do the labelling"
-    )
     parser.add_argument(
         "--exclude", type=Path, metavar="FILE", help="InChIKeys, or first blocks, never to train on"
     )

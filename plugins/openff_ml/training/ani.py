@@ -17,12 +17,12 @@ from openff_ani.training.starts import level, warm_start, xavier_start
 from openff_ani.weights import serialise
 from openff_ml.errors import InputError
 from openff_ml.jobs import Runner, fingerprint
+from openff_ml.references import Reference
 from openff_ml.storage import claim, load_arrays, save_arrays, write_files
 from openff_ml.training.ani_filters import keep_informative, optimise_loosely
 from openff_ml.training.ani_fits import fit_ensemble, split
 from openff_ml.training.ani_labels import label_conformers, read_labelled
 from openff_ml.training.ani_sampling import sample_conformers
-from openff_ml.training.references import describe_reference, load_reference, reference_version
 from openff_ml.training.settings import AniRecipe
 
 _GUIDE_SHARE = 0.1  # of the steps of the final fit
@@ -53,8 +53,9 @@ def train_ani(
     samples = [sample for path in inputs.labelled for sample in read_labelled(path)]
     sources = [f"The file {path.name}." for path in inputs.labelled]
     if inputs.smiles:
-        load_reference(recipe.reference, reference_version(recipe.reference))
-        sources.append(describe_reference(recipe.reference))
+        reference = Reference.find(recipe.reference)
+        reference.load()
+        sources.append(reference.description)
     with claim(directory):
         plain = _label_plain(inputs, ensemble, recipe, settings, runner) if inputs.smiles else []
         samples += plain

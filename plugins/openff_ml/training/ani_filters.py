@@ -14,9 +14,9 @@ from openff_ani.training.dataset import Sample, pack, unpack
 from openff_ani.training.fitting import FitSettings
 from openff_ani.training.starts import level, warm_start
 from openff_ml.jobs import Runner, batches
+from openff_ml.programs import PM7
 from openff_ml.storage import Arrays
 from openff_ml.training.ani_fits import fit_members
-from openff_ml.training.references import PM7
 
 _LOOSE_FORCE = 200.0  # kcal/mol/Å, root mean square
 _DUPLICATE = 1e-4  # Å, root mean square over all distances

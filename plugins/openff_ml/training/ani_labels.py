@@ -17,8 +17,8 @@ from openff_ani.units import KCAL_PER_EV
 from openff_ml.errors import InputError
 from openff_ml.jobs import Runner, batches
 from openff_ml.readers import read_text
+from openff_ml.references import Reference
 from openff_ml.storage import Arrays
-from openff_ml.training.references import load_reference, reference_version
 
 _SAMPLES_PER_JOB = {"cpu": 100, "cuda": 10_000}
 _LARGEST_FORCE = 2000.0  # kcal/mol/Å; no dynamics comes near, and a teacher may be wrong there
@@ -30,12 +30,11 @@ class LabelConformers:
     """Computes the energies and forces of packed samples."""
 
     samples: Arrays
-    reference: str
-    version: str
+    reference: Reference
 
     def run(self) -> Arrays:
         """Returns packed samples, less the conformers that failed."""
-        potential: Any = load_reference(self.reference, self.version)
+        potential: Any = self.reference.load()
         samples = list(unpack(self.samples))
         if hasattr(potential, "evaluate_many"):
             results = potential.evaluate_many([(s.numbers, s.coordinates) for s in samples])
@@ -60,15 +59,15 @@ def _one_by_one(potential: Any, sample: Sample) -> tuple[Any, Any]:
     return energies, forces
 
 
-def label_conformers(samples: Sequence[Sample], reference: str, runner: Runner) -> list[Sample]:
-    """Labels samples with the potential of a name: see `load_reference`."""
-    version, size = reference_version(reference), 1
-    if hasattr(load_reference(reference, version), "evaluate_many"):
+def label_conformers(samples: Sequence[Sample], name: str, runner: Runner) -> list[Sample]:
+    """Labels samples with the potential of a name: see `Reference.find`."""
+    reference, size = Reference.find(name), 1
+    if hasattr(reference.load(), "evaluate_many"):
         device = "cpu" if runner.scheduler else choose_device().type
         size = _SAMPLES_PER_JOB[device]
         if device == "cuda":
             runner = dataclasses.replace(runner, workers=1)
-    jobs = [LabelConformers(pack(batch), reference, version) for batch in batches(samples, size)]
+    jobs = [LabelConformers(pack(batch), reference) for batch in batches(samples, size)]
     return [sample for result in runner.run(jobs, "Labelling") for sample in unpack(result)]
 
 

@@ -48,7 +48,7 @@ class AniRecipe:
         n_guided_draws: Further ones. A first model, the guide, moves the conformers of both kinds.
         guided_share: The share of what it moved to label, where its members disagree most.
         n_conformers: The most conformers of each draw.
-        reference: The potential that labels them: see `load_reference`.
+        reference: The potential that labels them: see `Reference.find`.
         pm7: Whether to optimise the first kind loosely with PM7, and remove duplicates.
         information_filter: Whether then to drop the half that small networks can predict.
         n_members: The size of the ensemble.

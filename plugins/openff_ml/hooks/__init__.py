@@ -1,0 +1,1 @@
+"""Hooks into other programs, each of which needs that program installed."""

@@ -1,0 +1,101 @@
+"""Quantum-chemistry programs as a `Potential`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from rdkit import Chem
+
+from openff_ani.geometry import Floats
+from openff_ani.potential import Evaluation
+from openff_ani.units import ANGSTROM_PER_BOHR, KCAL_PER_HARTREE
+from openff_gnncharges.training.mopac import run_mopac
+from openff_ml.errors import InputError
+
+# There is a process for each core, so each program gets one, and its share of memory in GiB.
+_RESOURCES = {"ncores": 1, "memory": 2, "retries": 0}
+
+
+@dataclass(frozen=True)
+class PM7:
+    """MOPAC's PM7, whose energies are heats of formation."""
+
+    charge: int = 0
+
+    def evaluate(self, numbers: ArrayLike, coordinates: ArrayLike) -> Evaluation:
+        """See `Potential.evaluate`."""
+        results = [self.run("1SCF", numbers, x) for x in np.array(coordinates, ndmin=3)]
+        return Evaluation.exact([e for _, e, _ in results], [f for _, _, f in results])
+
+    def run(self, keywords: str, numbers: ArrayLike, x: Floats) -> tuple[Floats, float, Floats]:
+        """Returns one conformer's final coordinates, energy and forces."""
+        fields = ("ATOM_X_OPT", "HEAT_OF_FORMATION", "GRADIENTS")
+        final, energy, gradient = run_mopac(
+            f"PM7 GRADIENTS CHARGE={self.charge} {keywords}", _symbols(numbers), x, *fields
+        )
+        return final.reshape(-1, 3), float(energy[0]), -gradient.reshape(-1, 3)
+
+
+class QCEngine:
+    """Any program that QCEngine can run.
+
+    Args:
+        level: ``PROGRAM/METHOD`` or ``PROGRAM/METHOD/BASIS``.
+        charge: The net charge of the molecules that it will be given.
+    """
+
+    def __init__(self, level: str, charge: int = 0) -> None:
+        self.charge, self._level = charge, level
+        self._program, *model = level.split("/")
+        self._model = dict(zip(("method", "basis"), model, strict=False))
+        if not _import_qcengine().get_program(self._program, check=False).found():
+            package = {"xtb": "xtb-python"}.get(self._program, self._program)
+            raise InputError(f"{level} needs {package}, and QCEngine cannot find it. Install it.")
+
+    def evaluate(self, numbers: ArrayLike, coordinates: ArrayLike) -> Evaluation:
+        """See `Potential.evaluate`."""
+        results = [self._run(numbers, x) for x in np.array(coordinates, dtype=float, ndmin=3)]
+        energies = np.array([result.properties.return_energy for result in results])
+        gradients = np.array([np.reshape(result.return_result, (-1, 3)) for result in results])
+        forces = gradients * (-KCAL_PER_HARTREE / ANGSTROM_PER_BOHR)
+        return Evaluation.exact(energies * KCAL_PER_HARTREE, forces)
+
+    def _run(self, numbers: ArrayLike, coordinates: Floats) -> Any:
+        molecule = {
+            "symbols": _symbols(numbers),
+            "geometry": (coordinates / ANGSTROM_PER_BOHR).ravel().tolist(),
+            "molecular_charge": self.charge,
+            "molecular_multiplicity": 1,
+            # Or a program may move the molecule, and give gradients in its own frame.
+            "fix_com": True,
+            "fix_orientation": True,
+            "fix_symmetry": "c1",
+        }
+        keywords = {"verbosity": "muted"} if self._program == "xtb" else {}
+        job = {"molecule": molecule, "driver": "gradient", "model": self._model}
+        result = _import_qcengine().compute(
+            job | {"keywords": keywords}, self._program, task_config=_RESOURCES, return_dict=False
+        )
+        if not result.success:
+            raise ValueError(f"{self._level} failed: {result.error.error_message.strip()[-300:]}")
+        return result
+
+
+def check_program(name: str) -> bool:
+    """Whether QCEngine has a harness of this name."""
+    return name.isidentifier() and name in _import_qcengine().list_all_programs()
+
+
+def _import_qcengine() -> Any:
+    try:
+        import qcengine
+    except ModuleNotFoundError:
+        raise InputError(
+            "This reference needs QCEngine: conda install -c conda-forge qcengine"
+        ) from None
+    return qcengine
+
+
+def _symbols(numbers: ArrayLike) -> list[str]:
+    return [*map(Chem.GetPeriodicTable().GetElementSymbol, np.asarray(numbers).tolist())]
