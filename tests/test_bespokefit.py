@@ -19,6 +19,7 @@ from openff_ml.programs import QCEngine
 
 # Sage is about 1 kcal/mol wrong for its one rotor.
 SMILES, DIHEDRAL = "FC(=O)C=O", (0, 1, 3, 4)
+BASE = "openff_unconstrained-2.2.1.offxml"
 
 with_bespokefit = pytest.mark.skipif(
     not importlib.util.find_spec("openff.bespokefit"), reason="this needs its own environment"
@@ -42,9 +43,14 @@ def test_qcengine_gives_what_the_model_does(ani8):
 def make_schema():
     from openff_ml.hooks.bespokefit import workflow_factory
 
-    factory = workflow_factory(fragmentation_engine=None)
-    factory.optimizer.max_iterations = 4
-    return factory.optimization_schema_from_molecule(Molecule.from_smiles(SMILES))
+    # ForceBalance parses the force field hundreds of times, so unused terms would cost minutes.
+    base, molecule = ForceField(BASE), Molecule.from_smiles(SMILES)
+    for section, used in base.label_molecules(molecule.to_topology())[0].items():
+        smirks = {parameter.smirks for parameter in used.values()}
+        for parameter in [p for p in base[section].parameters if p.smirks not in smirks]:
+            base[section].parameters.remove(parameter)
+    factory = workflow_factory(base.to_string(), fragmentation_engine=None)
+    return factory.optimization_schema_from_molecule(molecule)
 
 
 def assert_fitted(force_field, folder):
@@ -54,7 +60,7 @@ def assert_fitted(force_field, folder):
     force_field.to_file(str(folder / "fitted.offxml"))
     before, after = (
         scan_bond(SMILES, DIHEDRAL, folder, Settings(name))[1]["rmse_before"]
-        for name in ("openff_unconstrained-2.2.1.offxml", str(folder / "fitted.offxml"))
+        for name in (BASE, str(folder / "fitted.offxml"))
     )
     assert after < 0.5 * before
 
