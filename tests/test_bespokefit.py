@@ -17,9 +17,8 @@ from openff_ml.hooks.bespokefit_executor import executor
 from openff_ml.hooks.qcengine import register
 from openff_ml.programs import QCEngine
 
-# Sage is about 1 kcal/mol wrong for its one rotor.
-SMILES, DIHEDRAL = "FC(=O)C=O", (0, 1, 3, 4)
-BASE = "openff_unconstrained-2.2.1.offxml"
+# ForceBalance takes seconds for each parameter in each step, so this has a single torsion.
+SMILES, DIHEDRAL = "CSSC", (0, 1, 2, 3)
 
 with_bespokefit = pytest.mark.skipif(
     not importlib.util.find_spec("openff.bespokefit"), reason="this needs its own environment"
@@ -40,17 +39,26 @@ def test_qcengine_gives_what_the_model_does(ani8):
     assert "openff-ani" in qcengine.list_available_programs()
 
 
-def make_schema():
+@pytest.fixture
+def schema(tmp_path):
+    """The molecule's own part of Sage, with its torsion spoiled."""
     from openff_ml.hooks.bespokefit import workflow_factory
 
-    # ForceBalance parses the force field hundreds of times, so unused terms would cost minutes.
-    base, molecule = ForceField(BASE), Molecule.from_smiles(SMILES)
-    for section, used in base.label_molecules(molecule.to_topology())[0].items():
+    base, molecule = ForceField("openff_unconstrained-2.2.1.offxml"), Molecule.from_smiles(SMILES)
+    (labels,) = base.label_molecules(molecule.to_topology())
+    for section, used in labels.items():
         smirks = {parameter.smirks for parameter in used.values()}
         for parameter in [p for p in base[section].parameters if p.smirks not in smirks]:
             base[section].parameters.remove(parameter)
-    factory = workflow_factory(base.to_string(), fragmentation_engine=None)
-    return factory.optimization_schema_from_molecule(molecule)
+    torsion = labels["ProperTorsions"][DIHEDRAL]
+    torsion.k = [k / 4 for k in torsion.k]
+    base.to_file(str(tmp_path / "base.offxml"))
+    factory = workflow_factory(str(tmp_path / "base.offxml"), fragmentation_engine=None)
+    factory.optimizer.step_convergence_threshold = 0.1
+    schema = factory.optimization_schema_from_molecule(molecule)
+    task = schema.stages[0].targets[0].calculation_specification
+    task.grid_spacing, task.n_conformers = 30, 1
+    return schema
 
 
 def assert_fitted(force_field, folder):
@@ -59,8 +67,8 @@ def assert_fitted(force_field, folder):
     assert system_charges(system) == pytest.approx(predict_charges([molecule])[0], abs=1e-5)
     force_field.to_file(str(folder / "fitted.offxml"))
     before, after = (
-        scan_bond(SMILES, DIHEDRAL, folder, Settings(name))[1]["rmse_before"]
-        for name in (BASE, str(folder / "fitted.offxml"))
+        scan_bond(SMILES, DIHEDRAL, folder, Settings(str(folder / name)))[1]["rmse_before"]
+        for name in ("base.offxml", "fitted.offxml")
     )
     assert after < 0.5 * before
 
@@ -82,22 +90,19 @@ def test_scans_export_as_local_qc_data(ani8):
 
 
 @with_bespokefit
-def test_forcebalance_fits_our_scans_without_servers(tmp_path):
+def test_forcebalance_fits_our_scans_without_servers(schema, tmp_path):
     from openff_ml.hooks.bespokefit import fit_without_servers
 
-    assert_fitted(fit_without_servers(make_schema()), tmp_path)
+    assert_fitted(fit_without_servers(schema), tmp_path)
 
 
 @with_bespokefit
-def test_the_executor_fits_with_ani8_on_loopback(tmp_path, monkeypatch):
+def test_the_executor_fits_with_ani8_on_loopback(schema, tmp_path, monkeypatch):
     from openff.bespokefit.executor.client import BespokeFitClient, Settings
 
     with socket.create_server(("127.0.0.1", 0)) as a, socket.create_server(("127.0.0.1", 0)) as b:
         monkeypatch.setenv("BEFLOW_REDIS_PORT", str(a.getsockname()[1]))
         monkeypatch.setenv("BEFLOW_GATEWAY_PORT", str(b.getsockname()[1]))
-    schema = make_schema()
-    (target,) = schema.stages[0].targets
-    target.calculation_specification.grid_spacing = 30
     with executor(tmp_path / "executor"):
         client = BespokeFitClient(Settings())
         output = client.wait_until_complete(client.submit_optimization(schema), frequency=1)

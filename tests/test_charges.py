@@ -1,10 +1,11 @@
+import json
 import re
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from helpers import am1bcc, read_charge_set, to_openff
+from helpers import ROOT, am1bcc, read_charge_set, to_openff
 from hypothesis import given
 from hypothesis import strategies as st
 from openff.toolkit.utils import GLOBAL_TOOLKIT_REGISTRY
@@ -114,6 +115,15 @@ def test_hard_molecules_get_what_their_table_asks(data, method):
         if guide and method == "gnn-am1bcc" and kind != "symmetry":
             expected = [float(value) for value in re.findall(r"[-+][\d.]+", guide)]
             assert charges[: len(expected)] == pytest.approx(expected, abs=0.12), smiles
+
+
+def test_released_charges_never_change():
+    """If this fails, restore the old behaviour, and give the new one a new version."""
+    rows = list(map(json.loads, (ROOT / "tests/released-charges.jsonl").read_text().splitlines()))
+    assert {row["method"] for row in rows} >= set(ALIASES.values())
+    for row in rows:
+        found = charges_of(row["smiles"], row["method"])
+        assert found == pytest.approx(row["charges"], abs=1e-5), (row["method"], row["smiles"])
 
 
 def test_charges_are_near_am1bcc_computed_afresh():

@@ -15,6 +15,7 @@ from openff_gnncharges.graph import to_graph
 from openff_gnncharges.methods import ALIASES
 from openff_gnncharges.network import convolve, count_convolutions
 from openff_gnncharges.predict import load_method
+from openff_gnncharges.training.bcc import original_corrections
 from openff_gnncharges.training.esp import Esp, design_matrix, fit_esp, make_grid
 from openff_gnncharges.training.resp import resp_charges
 from openff_ml.readers import from_smiles
@@ -66,9 +67,15 @@ def test_the_toolkit_applies_our_exported_bccs_as_we_do(network):
 def test_the_original_bccs_turn_am1_into_am1bcc():
     molecules = [from_smiles(LIGAND), from_smiles("c1ccncc1")]
     built = predict_charges(molecules, with_bccs("gnn-am1", original_am1bcc_corrections()))
-    assert np.concatenate(built) == pytest.approx(
-        np.concatenate(predict_charges(molecules)), abs=0.04
-    )
+    for molecule, ours, am1 in zip(
+        molecules, built, predict_charges(molecules, "gnn-am1"), strict=True
+    ):
+        assert ours - am1 == pytest.approx(
+            original_corrections().charges(to_graph(molecule)), abs=1e-5
+        )
+    # Two networks, each about 0.015 e from its labels.
+    errors = np.concatenate(built) - np.concatenate(predict_charges(molecules))
+    assert np.sqrt(np.mean(errors**2)) < 0.03
 
 
 def test_bad_or_incomplete_bccs_are_refused():

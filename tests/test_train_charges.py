@@ -150,7 +150,9 @@ def test_a_sweep_reports_every_trial_and_chooses_the_best(tmp_path):
         "\n".join(f"{'C' * n}{end}" for n in range(7, 15) for end in "ONFSP")
     )
     command = ["train", "charges", str(tmp_path / "in.smi"), "-o", str(tmp_path), "--sweep"]
-    assert main([*command, "--workers", "1", *settings("n_steps=2", "n_esps=0")]) == 0
+    assert (
+        main([*command, "--workers", "1", *settings("n_steps=2", "batch_size=96", "n_esps=0")]) == 0
+    )
     trials = json.loads((tmp_path / "sweep.json").read_text())["trials"]
     assert trials[-1]["change"] == {"resonance": False}
     widths = {

@@ -1,21 +1,19 @@
-"""Measures ani8 and the bespoke fit on public test sets."""
+"""Measures ani8 on public test sets."""
 
 import argparse
 import itertools
-import tempfile
 from pathlib import Path
 
 import joblib
 import numpy as np
 import openmm
 from datasets import Profile, read_profiles, rotamer_rmse
-from openff.toolkit import ForceField, Molecule
+from openff.toolkit import Molecule
 from rdkit import Chem
+from rdkit.Chem import Draw
 
 import openff_ani
-import openff_gnncharges
-import openff_ml
-from openff_ani.geometry import distances
+from openff_ani.geometry import dihedrals, distances
 from openff_ani.molecules import atomic_numbers, bond_indices, embed
 from openff_ani.training.molecules import neutralise
 from openff_ani.units import KJ_PER_KCAL
@@ -31,8 +29,8 @@ _PHOSPHORUS_DRUGS = (
 
 
 def ani(data: Path) -> None:
-    """Prints the mean rotamer RMSE of single points, and the worst molecules."""
-    model = openff_ani.load("ani8")
+    """Prints the mean rotamer RMSE of single points, and draws the worst in worst-cases.png."""
+    model, worst = openff_ani.load("ani8"), []
     sets = dict.fromkeys(("genentech62", "torsionnet500", "torsiontest-half"), "scan_id")
     for name, key in (sets | {"hutchison-conformers": "mol_id"}).items():
         profiles = read_profiles(data / f"qm/{name}.sdf.gz", key)
@@ -43,8 +41,19 @@ def ani(data: Path) -> None:
         for group, values in (("without P", scores[~with_p]), ("with P", scores[with_p])):
             if len(values):
                 print(f"{name}, {group}: {values.mean():.2f} kcal/mol over {len(values)}")
-        for k in scores.argsort()[:-4:-1]:
-            print(f"  {scores[k]:.1f} {Chem.MolToSmiles(Chem.RemoveHs(profiles[k].molecule))}")
+        if key == "scan_id":
+            worst += [(f"{name}: {scores[k]:.1f}", profiles[k]) for k in scores.argsort()[:-4:-1]]
+    legends, chosen = zip(*worst, strict=True)
+    molecules, bonds = zip(*map(_flatten, chosen), strict=True)
+    options = {"legends": legends, "highlightAtomLists": bonds, "subImgSize": (280, 190)}
+    Draw.MolsToGridImage(molecules, 3, **options).quantize(32).save("worst-cases.png")
+
+
+def _flatten(profile: Profile) -> tuple[Chem.Mol, list[int]]:
+    """Returns a scan's molecule without hydrogens or coordinates, and the atoms of its bond."""
+    is_heavy = atomic_numbers(profile.molecule) > 1
+    bond = (is_heavy.cumsum() - 1)[profile.dihedral[1:3]].tolist()
+    return Chem.RemoveAllHs(Chem.Mol(profile.molecule, True)), bond
 
 
 def dynamics(data: Path) -> None:
@@ -85,59 +94,22 @@ def _heat(smiles: str) -> tuple[float, float]:
     return float((lengths / lengths[0]).max()), float(np.ptp(totals))
 
 
-def torsions(data: Path, n_scans: int = 100) -> None:
-    """Prints the profile RMSE to DFT before and after `parameterize`, for random scans."""
-    profiles = read_profiles(data / "qm/torsiontest-half.sdf.gz")
-    chosen = np.random.default_rng(0).permutation(len(profiles))[:n_scans]
-    results = joblib.Parallel(-1)(joblib.delayed(_before_and_after)(profiles[k]) for k in chosen)
-    errors = np.array([result for result in results if result])
-    before, after = errors.mean(0)
-    print(f"{len(errors)} of {n_scans} scans: {before:.2f} before, {after:.2f} kcal/mol after")
-    print(f"worse by over 0.25 kcal/mol: {(errors[:, 1] > errors[:, 0] + 0.25).sum()}")
-
-
-def _before_and_after(profile: Profile) -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            outcome = openff_ml.parameterize(Chem.MolToSmiles(profile.molecule), folder, workers=1)
-        except openff_ml.InputError as error:
-            print(error)
-            return []
-    base = openff_gnncharges.with_charge_method(openff_ml.Settings.force_field)
-    return [profile_rmse(force_field, profile) for force_field in (base, outcome.force_field)]
-
-
-def profile_rmse(force_field: ForceField, profile: Profile) -> float:
-    """Fixes the dihedral's atoms, tethers other heavy atoms, and minimises with OpenMM."""
-    molecule = Molecule.from_rdkit(profile.molecule, allow_undefined_stereo=True)
-    force_field.deregister_parameter_handler("Constraints")
-    system = force_field.create_openmm_system(molecule.to_topology())
-    tether = openmm.CustomExternalForce(f"{50 * KJ_PER_KCAL} * ((x-a)^2 + (y-b)^2 + (z-c)^2)")
-    tether.setForceGroup(31)
-    for name in "abc":
-        tether.addPerParticleParameter(name)
-    heavy = np.flatnonzero(atomic_numbers(profile.molecule) > 1).tolist()
-    for atom in heavy:
-        tether.addParticle(atom, [0, 0, 0])
-    for atom in profile.dihedral:
-        system.setParticleMass(atom, 0)
-    system.addForce(tether)
-    platform = openmm.Platform.getPlatformByName("Reference")
-    context = openmm.Context(system, openmm.VerletIntegrator(0.001), platform)
-    energies = []
-    for positions in profile.coordinates / 10:
-        for k, atom in enumerate(heavy):
-            tether.setParticleParameters(k, atom, positions[atom])
-        tether.updateParametersInContext(context)
-        context.setPositions(positions)
-        openmm.LocalEnergyMinimizer.minimize(context, 1.0)
-        energy = context.getState(getEnergy=True, groups=set(range(31))).getPotentialEnergy()
-        energies.append(energy.value_in_unit(openmm.unit.kilocalorie_per_mole))
-    return float(np.std(energies - profile.energies))
+def scans(data: Path) -> None:
+    """Prints the error of relaxed scans that start from a SMILES, for 60 random molecules."""
+    model, errors = openff_ani.load("ani8"), []
+    profiles = read_profiles(data / "qm/torsionnet500.sdf.gz")
+    for k in np.random.default_rng(0).permutation(len(profiles))[:60]:
+        molecule, dihedral, coordinates, energies = profiles[k]
+        scan = openff_ani.scan_torsion(Chem.Mol(molecule, True), dihedral, model)
+        angles = np.degrees(dihedrals(coordinates, np.array([dihedral]))[0][:, 0])
+        relaxed = np.interp(angles, scan.angles, scan.energies, period=360)
+        errors.append((rotamer_rmse(relaxed, energies), np.std(relaxed - energies)))
+    print(f"eq. 5, and less the mean offset: {np.mean(errors, 0).round(2)} kcal/mol")
+    print(f"medians: {np.median(errors, 0).round(2)}")
 
 
 if __name__ == "__main__":
-    benchmarks = {"ani": ani, "dynamics": dynamics, "torsions": torsions}
+    benchmarks = {"ani": ani, "dynamics": dynamics, "scans": scans}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="the folder of public data sets")

@@ -29,13 +29,15 @@ def read_charges(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file]
 
 
-def read_profiles(path: Path, key: str = "scan_id") -> list[Profile]:
-    """Reads those entries that are neutral, and hold only the elements of ani8."""
+def read_profiles(
+    path: Path, key: str = "scan_id", *, covered: bool | None = True
+) -> list[Profile]:
+    """Reads the entries that ani8 covers, or those that it does not, or with None all of them."""
     groups = defaultdict(list)
     with gzip.open(path) as file, rdBase.BlockLogs():
         for entry in filter(None, Chem.ForwardSDMolSupplier(file, removeHs=False)):
             tags = entry.GetPropsAsDict()
-            if tags.get("connectivity_ok", 1) and not tags.get("net_charge", 0):
+            if tags.get("connectivity_ok", 1):
                 groups[tags[key]].append(entry)
     return [
         Profile(
@@ -45,10 +47,13 @@ def read_profiles(path: Path, key: str = "scan_id") -> list[Profile]:
             np.array([entry.GetDoubleProp("energy_kcal_mol") for entry in (first, *others)]),
         )
         for first, *others in groups.values()
-        if others
-        and not Chem.GetFormalCharge(first)
-        and set(atomic_numbers(first)) <= set(ELEMENTS)
+        if others and covered in (None, _is_covered(first))
     ]
+
+
+def _is_covered(entry: Chem.Mol) -> bool:
+    is_ion = Chem.GetFormalCharge(entry) or entry.GetPropsAsDict().get("net_charge", 0)
+    return not is_ion and set(atomic_numbers(entry)) <= set(ELEMENTS)
 
 
 def rotamer_rmse(energies: Floats, reference: Floats) -> float:

@@ -47,13 +47,13 @@ class FitSettings:
         esp_weight: What 1 kcal/mol/e of error in a potential counts for, in e of error in charges.
     """
 
-    n_steps: int = 14_000
-    batch_size: int = 96
-    learning_rate: float = 2e-3
-    n_convolutions: int = 5
-    width: int = 128
+    n_steps: int = 7000
+    batch_size: int = 512
+    learning_rate: float = 3e-3
+    n_convolutions: int = 6
+    width: int = 192
     n_readout: int = 2
-    readout_width: int = 128
+    readout_width: int = 192
     weight_decay: float = 0.05
     locality_weight: float = 0.5
     esp_weight: float = 0.1

@@ -10,6 +10,7 @@ from openff.bespokefit.executor.services.coordinator import stages
 from openff.bespokefit.executor.services.fragmenter.worker import fragment
 from openff.bespokefit.optimizers import get_optimizer
 from openff.bespokefit.schema.data import LocalQCData
+from openff.bespokefit.schema.optimizers import ForceBalanceSchema
 from openff.bespokefit.workflows import BespokeWorkflowFactory
 from openff.fragmenter.fragment import FragmentationResult
 from openff.qcsubmit.common_structures import QCSpec
@@ -46,6 +47,8 @@ def workflow_factory(
     spec = QCSpec(
         program=PROGRAM, method=model, basis=None, spec_name=model, spec_description=description
     )
+    # Asked for two criteria, ForceBalance calls it a failure to land on the minimum in one step.
+    fields.setdefault("optimizer", ForceBalanceSchema(penalty_type="L1", n_criteria=1))
     base = with_charge_method(force_field, charge_method).to_string()
     return BespokeWorkflowFactory(initial_force_field=base, default_qc_specs=[spec], **fields)
 
@@ -119,7 +122,8 @@ def fit_without_servers(schema: Any) -> ForceField:
     if not fragments:
         return start
 
-    method, scans = target.calculation_specification.model.method, []
+    task, scans = target.calculation_specification, []
+    method, n_points = task.model.method, 360 // task.grid_spacing
     potential = Reference.find(method).load()
     for piece in fragments:
         molecule = piece.molecule
@@ -127,7 +131,9 @@ def fit_without_servers(schema: Any) -> ForceField:
         dihedral = quartets_around(molecule.to_rdkit(), *(atom_of[t] for t in piece.bond_indices))[
             0
         ]
-        scans.append((molecule, dihedral, scan_torsion(molecule, dihedral, potential)))
+        scans.append(
+            (molecule, dihedral, scan_torsion(molecule, dihedral, potential, n_points=n_points))
+        )
     target.reference_data = local_qc_data(scans, method)
     with tempfile.TemporaryDirectory() as folder:
         result = get_optimizer(stage.optimizer.type).optimize(stage, start, f"{folder}/fit")

@@ -25,6 +25,7 @@ from openff_ml.training.descent import descend
 
 _FEWEST_ESP_SIGHTINGS = 3  # below this, a motif's molecules keep their AM1-BCC labels in gnn-resp
 _DISTILLED_WEIGHT = 0.5
+_LOCALISING_BATCH_SIZE = 128
 _LARGE, _MOST_LARGE = range(40, 81), 6000
 _SIDE_SHARE = 0.2  # how often either kind without potentials is drawn, beside those with
 
@@ -51,6 +52,24 @@ def fit_network(
     return ChargeModel(weights, {"name": name, "training": training})
 
 
+def localise(
+    draft: ChargeModel, examples: Sequence[Example], settings: FitSettings, seed: int, cache: Path
+) -> ChargeModel:
+    """Trains on gently, with a penalty under which spreading charge over a molecule never pays.
+
+    From the start, such a penalty would slow the fit.
+    """
+    strict = dataclasses.replace(
+        settings,
+        n_steps=max(settings.n_steps // 5, 1),
+        batch_size=min(settings.batch_size, _LOCALISING_BATCH_SIZE),
+        learning_rate=settings.learning_rate / 10,
+        locality_weight=4 * settings.locality_weight,
+    )
+    weights = fit_network(examples, strict, seed + 1, cache, "Localising", draft).weights
+    return ChargeModel(weights, dict(draft.card))
+
+
 def fit_am1_network(
     target: str,
     entries: Sequence[Entry],
@@ -58,15 +77,17 @@ def fit_am1_network(
     seed: int,
     cache: Path,
     distilled: Sequence[Example] = (),
-) -> ChargeModel:
-    """Trains the network for ``am1`` or ``am1bcc`` charges. Its domain is the entries'."""
+) -> tuple[ChargeModel, ChargeModel]:
+    """Returns the network for ``am1`` or ``am1bcc`` charges, before and after `localise`."""
     chosen = [entry for entry in entries if target in entry.charges]
     examples = [entry.example(target) for entry in chosen if not entry.is_held_out]
-    model = fit_network([*examples, *distilled], settings, seed, cache, f"gnn-{target}")
-    model.card["training"]["of_which_distilled"] = len(distilled)
-    domain = learn_domain(examples, predict_all(model, [e.features for e in examples]))
-    model.card.update(validation=validate(model, chosen, target), domain=domain)
-    return model
+    draft = fit_network([*examples, *distilled], settings, seed, cache, f"gnn-{target}")
+    draft.card["training"]["of_which_distilled"] = len(distilled)
+    final = localise(draft, [*examples, *distilled], settings, seed, cache)
+    for model in (draft, final):
+        domain = learn_domain(examples, predict_all(model, [e.features for e in examples]))
+        model.card.update(validation=validate(model, chosen, target), domain=domain)
+    return draft, final
 
 
 def distil(am1: ChargeModel, unlabelled: Sequence[Entry]) -> list[Example]:
@@ -105,7 +126,8 @@ def fit_resp_network(
     for group in (rare, unlabelled):
         scale = min(share / max(sum(example.weight for example in group), 1), 1)
         examples += [example._replace(weight=scale * example.weight) for example in group]
-    model = fit_network(examples, settings, seed, cache, "gnn-resp", start)
+    draft = fit_network(examples, settings, seed, cache, "gnn-resp", start)
+    model = localise(draft, examples, settings, seed, cache)
     model.card["training"]["with_esp"] = sum(example.esp is not None for example in examples)
     model.card.update(validation=validate(model, entries, "resp"), domain=start.card["domain"])
     return model

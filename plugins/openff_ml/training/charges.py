@@ -20,8 +20,8 @@ from openff_ml.training.esp_records import read_esp_records, write_esp_records
 from openff_ml.training.settings import ChargeRecipe
 
 _AM1, _ESPS = "am1-labels.npz", "esp-labels.npz"
-_SWEEP_SHARE = 0.5  # of the molecules that the final fit draws, for each trial
-_RESP_SHARE = 0.1  # the same, for the fine-tuning of gnn-resp
+_SWEEP_SHARE = 3 / 16  # of the molecules that the final fit draws, for each trial
+_RESP_BATCH_SIZE = 64
 
 
 @dataclass(frozen=True)
@@ -119,24 +119,21 @@ def fit_methods(
     cache: Path,
 ) -> list[ChargeModel]:
     """Returns the two AM1 networks and, given potentials, the three methods that use them."""
-    am1 = charge_fits.fit_am1_network("am1", entries, settings, seed, cache)
-    distilled = charge_fits.distil(am1, unlabelled)
-    am1bcc = charge_fits.fit_am1_network("am1bcc", entries, settings, seed, cache, distilled)
+    draft, am1 = charge_fits.fit_am1_network("am1", entries, settings, seed, cache)
+    distilled = charge_fits.distil(draft, unlabelled)
+    draft, am1bcc = charge_fits.fit_am1_network("am1bcc", entries, settings, seed, cache, distilled)
     if not any(entry.esp and not entry.is_held_out for entry in entries):
         return [am1, am1bcc]
-    resp = charge_fits.fit_resp_network(am1bcc, entries, resp_settings(settings), seed, cache)
+    resp = charge_fits.fit_resp_network(draft, entries, resp_settings(settings), seed, cache)
     return [am1, am1bcc, resp, *charge_fits.fit_bcc_methods(am1, am1bcc, entries)]
 
 
 def resp_settings(settings: FitSettings) -> FitSettings:
     """Returns how to fine-tune on potentials, which are fewer than the AM1 labels."""
-    size = max(settings.batch_size // 2, 1)
-    n_steps = max(round(2 * _RESP_SHARE * settings.n_steps), 1)
     return dataclasses.replace(
         settings,
-        n_steps=n_steps,
-        batch_size=size,
-        learning_rate=settings.learning_rate / 4,
+        batch_size=min(settings.batch_size, _RESP_BATCH_SIZE),
+        learning_rate=settings.learning_rate / 3,
         # The potentials make the rest of the loss that much larger.
         locality_weight=6 * settings.locality_weight,
     )

@@ -24,10 +24,10 @@ class ChargeRecipe:
         seed: The seed of the first weights and of the batches.
     """
 
-    n_molecules: int = 35_000
+    n_molecules: int = 50_000
     n_conformers: int = 1
     n_distilled: int = 120_000
-    n_esps: int = 2_000
+    n_esps: int = 8_500
     n_esp_conformers: int = 1
     geometry: str = "hf"
     seed: int = 0
@@ -55,9 +55,9 @@ class AniRecipe:
         seed: The seed of the sampling and of the batches.
     """
 
-    n_draws: int = 40_000
-    n_guided_draws: int = 20_000
-    guided_share: float = 0.8
+    n_draws: int = 30_000
+    n_guided_draws: int = 30_000
+    guided_share: float = 0.9
     n_conformers: int = 8
     reference: str = "aimnet2"
     pm7: bool = False

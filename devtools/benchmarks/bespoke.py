@@ -1,0 +1,178 @@
+"""Measures the bespoke fit against Sage 2.3.0, which has its own charges if NAGL is installed."""
+
+import argparse
+import functools
+import importlib.util
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import openmm
+from datasets import Profile, read_charges, read_profiles, rotamer_rmse
+from openff.toolkit import ForceField, Molecule
+from openff.units import unit
+from rdkit import Chem
+from rdkit.Chem import rdMolAlign
+
+import openff_gnncharges
+import openff_ml
+from openff_ani.molecules import atomic_numbers
+from openff_ani.units import KJ_PER_KCAL
+from openff_ml.bespoke.rotors import NotScannedError, make_rotor
+from openff_ml.readers import mapped_smiles
+
+_REFERENCE = openmm.Platform.getPlatformByName("Reference")
+_KCAL = openmm.unit.kilocalorie_per_mole
+
+
+def torsions(data: Path, folder: Path, workers: int | None) -> None:
+    """Prints the profile RMSE to DFT before and after `parameterize`, for 100 random scans."""
+    profiles = read_profiles(data / "qm/torsiontest-half.sdf.gz")
+    chosen = [profiles[k] for k in np.random.default_rng(0).permutation(len(profiles))[:100]]
+    _compare(chosen, folder, workers)
+
+
+def stand_ins(data: Path, folder: Path, workers: int | None) -> None:
+    """Prints the same for scans of ions, and of molecules with Br or I, that get stand-ins."""
+    groups: dict[str, list[Profile]] = {}
+    for name in ("torsiontest-half", "ccsdt59", "sage-train-torsions"):
+        for profile in read_profiles(data / f"qm/{name}.sdf.gz", covered=False):
+            if not profile.molecule.GetBondBetweenAtoms(*profile.dihedral[1:3]):
+                continue
+            try:
+                changes = make_rotor(profile.molecule, tuple(profile.dihedral[1:3])).changes
+            except NotScannedError:
+                continue
+            if changes:
+                kind = "neutralised" if "neutralised" in "".join(changes) else "Cl for Br or I"
+                groups.setdefault(kind, []).append(profile)
+    for kind, profiles in groups.items():
+        print(kind)
+        _compare(profiles, folder, workers)
+
+
+def _compare(profiles: list[Profile], folder: Path, workers: int | None) -> None:
+    errors = []
+    for profile in profiles:
+        if systems := _before_and_after(profile.molecule, folder, workers):
+            errors.append([profile_rmse(system, profile) for system in systems])
+    before, after = np.transpose(errors)
+    print(
+        f"{len(errors)} of {len(profiles)} scans: {before.mean():.3f} before, {after.mean():.3f} "
+        f"kcal/mol after, a ratio of {after.sum() / before.sum():.3f}; "
+        f"{np.sum(after > before + 0.25)} are worse by over 0.25"
+    )
+
+
+def conformers(data: Path, folder: Path, workers: int | None) -> None:
+    """Prints the errors of minimised conformers, for 30 random industry molecules."""
+    profiles = read_profiles(data / "qm/industry-conformers.sdf.gz", "mol_id", covered=None)
+    errors = []
+    for k in np.random.default_rng(0).permutation(len(profiles))[:30]:
+        if systems := _before_and_after(profiles[k].molecule, folder, workers):
+            errors.append([_conformer_errors(system, profiles[k]) for system in systems])
+    print(f"{len(errors)} molecules; RMSE of relative energies in kcal/mol, and RMSD in Å")
+    for name, average in (("mean", np.mean), ("median", np.median)):
+        before, after = average(errors, axis=0).round(3)
+        print(f"{name}: {before} before, {after} after")
+
+
+def coverage(data: Path, folder: Path, workers: int | None) -> None:
+    """Prints what becomes of the bonds of 100 random ligands, and builds each one's system."""
+    rows = read_charges(data / "charges/ligands-test.jsonl.gz")
+    smiles = [row["mapped_smiles"] for row in np.random.default_rng(0).choice(rows, 100, False)]
+    start = time.perf_counter()
+    outcome = openff_ml.parameterize(smiles, folder / "coverage", workers=workers, progress=True)
+    print(f"{time.perf_counter() - start:.0f} s", outcome.errors, outcome.report["summary"])
+    bonds = [bond for ligand in outcome.report["ligands"] for bond in ligand["bonds"]]
+    counts = Counter(bond["status"] for bond in bonds if bond["status"] != "skipped")
+    print(f"assessed: {(counts['fitted'] + counts['kept']) / counts.total():.1%}")
+    for text in smiles:
+        molecule = Molecule.from_mapped_smiles(text, allow_undefined_stereo=True)
+        outcome.force_field.create_openmm_system(molecule.to_topology())
+    print(f"systems built: {len(smiles)}")
+
+
+def _before_and_after(molecule: Chem.Mol, folder: Path, workers: int | None) -> list[openmm.System]:
+    """Returns unconstrained systems under Sage, and under the molecule's own force field."""
+    try:
+        outcome = openff_ml.parameterize(
+            mapped_smiles(molecule), folder / "single", workers=workers
+        )
+    except openff_ml.InputError as error:
+        print(error)
+        return []
+    outcome.force_field.deregister_parameter_handler("Constraints")
+    plain = Molecule.from_rdkit(molecule, allow_undefined_stereo=True)
+    charged, (sage, charge) = Molecule(plain), _sage()
+    charged.partial_charges = np.array(charge(plain), dtype=float) * unit.elementary_charge
+    return [
+        sage.create_openmm_system(plain.to_topology(), charge_from_molecules=[charged]),
+        outcome.force_field.create_openmm_system(plain.to_topology()),
+    ]
+
+
+@functools.cache
+def _sage() -> tuple[ForceField, Callable[[Molecule], object]]:
+    sage = ForceField("openff_unconstrained-2.3.0.offxml")
+    sage.deregister_parameter_handler("NAGLCharges")
+    if not importlib.util.find_spec("openff.nagl"):
+        print("Without NAGL, Sage gets gnn-am1bcc charges.")
+        return sage, lambda molecule: openff_gnncharges.predict_charges([molecule])[0]
+    from openff.nagl import GNNModel
+    from openff.nagl_models import get_model
+
+    return sage, GNNModel.load(get_model("openff-gnn-am1bcc-1.0.0.pt")).compute_property
+
+
+def _conformer_errors(system: openmm.System, profile: Profile) -> tuple[float, float]:
+    context = openmm.Context(system, openmm.VerletIntegrator(0.001), _REFERENCE)
+    is_heavy, energies, rmsds = atomic_numbers(profile.molecule) > 1, [], []
+    start, end = (Chem.RemoveAllHs(profile.molecule) for _ in range(2))
+    for positions in profile.coordinates:
+        context.setPositions(positions / 10)
+        openmm.LocalEnergyMinimizer.minimize(context, 0.1)
+        state = context.getState(getEnergy=True, getPositions=True)
+        energies.append(state.getPotentialEnergy().value_in_unit(_KCAL))
+        start.GetConformer().SetPositions(positions[is_heavy])
+        end.GetConformer().SetPositions(10 * state.getPositions(asNumpy=True)._value[is_heavy])
+        rmsds.append(rdMolAlign.GetBestRMS(end, start))
+    return rotamer_rmse(np.array(energies), profile.energies), float(np.mean(rmsds))
+
+
+def profile_rmse(system: openmm.System, profile: Profile) -> float:
+    """Fixes the dihedral's atoms, tethers other heavy atoms, and minimises with OpenMM."""
+    tether = openmm.CustomExternalForce(f"{50 * KJ_PER_KCAL} * ((x-a)^2 + (y-b)^2 + (z-c)^2)")
+    tether.setForceGroup(31)
+    for name in "abc":
+        tether.addPerParticleParameter(name)
+    heavy = np.flatnonzero(atomic_numbers(profile.molecule) > 1).tolist()
+    for atom in heavy:
+        tether.addParticle(atom, [0, 0, 0])
+    for atom in profile.dihedral:
+        system.setParticleMass(atom, 0)
+    system.addForce(tether)
+    context = openmm.Context(system, openmm.VerletIntegrator(0.001), _REFERENCE)
+    energies = []
+    for positions in profile.coordinates / 10:
+        for k, atom in enumerate(heavy):
+            tether.setParticleParameters(k, atom, positions[atom])
+        tether.updateParametersInContext(context)
+        context.setPositions(positions)
+        openmm.LocalEnergyMinimizer.minimize(context, 1.0)
+        energy = context.getState(getEnergy=True, groups=set(range(31))).getPotentialEnergy()
+        energies.append(energy.value_in_unit(_KCAL))
+    return float(np.std(energies - profile.energies))
+
+
+if __name__ == "__main__":
+    benchmarks = {f.__name__: f for f in (torsions, stand_ins, conformers, coverage)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), metavar="DIR")
+    parser.add_argument("--workers", type=int, metavar="N")
+    options = parser.parse_args()
+    benchmarks[options.benchmark](options.data, options.cache, options.workers)
