@@ -89,8 +89,10 @@ def test_a_condensed_potential_gives_the_error_of_any_charges():
 
 
 def test_stored_potentials_are_those_of_pyscf():
-    stored = esp_labels.read_esps(ROOT / "devtools/labels/esp-labels.npz", ["O=S=O", "[N-]=C=O"])
-    assert len(stored) == 2
+    stored = esp_labels.read_esps(
+        ROOT / "devtools/labels/esp-labels.npz", ["O=S=O", "[N-]=C=O", "O=C=S"]
+    )
+    assert len(stored) == 3
     for smiles, label in stored.items():
         fit = fit_esp([compute_esp(charge_labels.with_hydrogens(smiles), label.conformers[0])])
         assert fit.rmse(label.best) == pytest.approx(fit.floor, abs=0.01)

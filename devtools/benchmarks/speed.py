@@ -14,6 +14,7 @@ import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
+import joblib
 import numpy as np
 import openmm
 from datasets import read_charges
@@ -32,6 +33,7 @@ LIGANDS = {
     "aspirin": "CC(=O)Oc1ccccc1C(=O)O",
     "imatinib": "Cc1ccc(NC(=O)c2ccc(CN3CCN(C)CC3)cc2)cc1Nc1nccc(-c2cccnc2)n1",
 }
+_PATIENCE = 40  # BespokeFit is stopped after so many times our own time
 
 
 def milliseconds(function: Callable[[], object], repeats: int = 20) -> float:
@@ -159,7 +161,8 @@ def commands(data: Path) -> None:
     inputs = {
         row["name"]: [row] for row in np.random.default_rng(0).choice(sized, 6, replace=False)
     }
-    inputs["TYK2 series"] = [row for row in rows if row["series"] == "jacs_set/tyk2"]
+    series = [row for row in rows if row["series"] == "jacs_set/tyk2"]
+    inputs |= {f"TYK2, {row['name']}": [row] for row in series[::5]} | {"TYK2 series": series}
     usage = milliseconds(
         lambda: subprocess.run(["openff-ml", "-h"], check=True, capture_output=True)
     )
@@ -179,8 +182,36 @@ def commands(data: Path) -> None:
             print(f"{name}: {time.perf_counter() - start:.1f} s. {printed.splitlines()[0]}")
 
 
+def bespokefit(data: Path) -> None:
+    """Races BespokeFit with xTB on paracetamol, in its own environment. Its start-up is free."""
+    from openff.bespokefit.executor.client import BespokeFitClient, Settings
+    from openff.bespokefit.workflows import BespokeWorkflowFactory
+    from openff.qcsubmit.common_structures import QCSpec
+
+    from openff_ml.hooks.bespokefit_executor import executor
+
+    smiles, base = "CC(=O)Nc1ccc(O)cc1", "openff_unconstrained-2.2.1.offxml"
+    xtb = QCSpec(method="gfn2xtb", basis=None, program="xtb", spec_name="xtb", spec_description="")
+    factory = BespokeWorkflowFactory(initial_force_field=base, default_qc_specs=[xtb])
+    schema = factory.optimization_schema_from_molecule(Molecule.from_smiles(smiles))
+    with tempfile.TemporaryDirectory() as folder:
+        start = time.perf_counter()
+        command = ["openff-ml", "parameterize", smiles, "--force-field", base, "-q", "-o", folder]
+        subprocess.run(command, check=True)
+        ours = time.perf_counter() - start
+        with executor(f"{folder}/executor", joblib.cpu_count()):
+            client, start = BespokeFitClient(Settings()), time.perf_counter()
+            job = client.submit_optimization(schema)
+            while (elapsed := time.perf_counter() - start) < _PATIENCE * ours:
+                if client.get_optimization(job).status in ("success", "errored"):
+                    break
+                time.sleep(5)
+            stages = {stage.type: stage.status for stage in client.get_optimization(job).stages}
+    print(f"ours: {ours:.1f} s. BespokeFit after {elapsed:.0f} s: {stages}")
+
+
 if __name__ == "__main__":
-    benchmarks = {"charges": charges, "scaling": scaling, "ani": ani, "commands": commands}
+    benchmarks = {f.__name__: f for f in (charges, scaling, ani, commands, bespokefit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=benchmarks)
     parser.add_argument("data", type=Path, help="the folder of public data sets")
