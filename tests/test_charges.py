@@ -154,11 +154,20 @@ def test_each_piece_of_a_salt_is_charged_alone(method):
 
 
 @every_method
-@pytest.mark.parametrize("side_chain", ["CCCC[NH3+]", "CC(=O)[O-]", "COP(=O)([O-])[O-]"])
-def test_a_mutation_does_not_move_distant_charges(method, side_chain):
-    backbone = "CC(=O)N" + "[C@@H](C)C(=O)N" * 12
+@pytest.mark.parametrize(
+    ("side_chain", "n_residues"),
+    [
+        ("CCCC[NH3+]", 12),
+        ("CC(=O)[O-]", 12),
+        ("COP(=O)([O-])[O-]", 20),
+        ("C(C)OP(=O)([O-])[O-]", 20),
+        ("Cc1ccc([O-])cc1", 20),
+    ],
+)
+def test_a_mutation_does_not_move_distant_charges(method, side_chain, n_residues):
+    backbone = "CC(=O)N" + "[C@@H](C)C(=O)N" * n_residues
     before, after = (charges_of(f"{backbone}C({r})C(=O)NC", method) for r in ("C", side_chain))
-    # The heavy atoms of the residues that are six or more away.
+    # The heavy atoms of the first seven residues.
     assert np.abs(before[:38] - after[:38]).max() < 0.001
 
 
