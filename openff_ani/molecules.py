@@ -59,7 +59,7 @@ def embed(molecule: Chem.Mol, n_conformers: int, seed: int) -> Chem.Mol:
     molecule = Chem.Mol(molecule)
     options = rdDistGeom.ETKDGv3()
     options.randomSeed = seed
-    options.maxIterations = 10
+    options.maxIterations = 100  # ten fail on some ordinary drugs
     if not rdDistGeom.EmbedMultipleConfs(molecule, n_conformers, options):
         raise ValueError("RDKit could not make a conformer; check the stereochemistry.")
     return molecule

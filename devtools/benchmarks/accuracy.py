@@ -57,14 +57,14 @@ def _flatten(profile: Profile) -> tuple[Chem.Mol, list[int]]:
 
 
 def dynamics(data: Path) -> None:
-    """Runs 15 random industry molecules, and 5 drugs with P, for 10 ps at 500 K and 1 ps free."""
+    """Runs 15 random industry molecules, and 5 drugs with P, for 10 ps at 500 K and 0.5 ps free."""
     records = read_records(data / "molecules/industry-benchmark-v1.1.smi.gz")
     drawn = (records[k].smiles() for k in np.random.default_rng(0).permutation(len(records)))
     neutral = (
         s for s in drawn if "Br" not in s and "I" not in s and neutralise(s) == Chem.CanonSmiles(s)
     )
     smiles = [*itertools.islice(neutral, 15), *_PHOSPHORUS_DRUGS]
-    results = joblib.Parallel(-1)(map(joblib.delayed(_heat), smiles))
+    results = joblib.Parallel(-1, return_as="generator")(map(joblib.delayed(_heat), smiles))
     for text, (stretch, drift) in zip(smiles, results, strict=True):
         print(f"longest bond {stretch:.2f} of its start, energy range {drift:.2f} kcal/mol: {text}")
 
@@ -87,7 +87,7 @@ def _heat(smiles: str) -> tuple[float, float]:
         integrator.step(50)
     integrator.setCurrentIntegrator(1)
     for _ in range(40):
-        integrator.step(100)
+        integrator.step(50)
         state = context.getState(getEnergy=True)
         totals.append((state.getPotentialEnergy() + state.getKineticEnergy())._value / KJ_PER_KCAL)
     lengths = distances(np.array(frames), bond_indices(molecule))[0]

@@ -25,7 +25,7 @@ from openff_ml.training.ani_fits import fit_members
 from openff_ml.training.ani_labels import label_conformers
 from openff_ml.training.settings import AniRecipe
 
-_N_DRAWS = 1500
+_N_DRAWS, _N_PM7_DRAWS = 1500, 400
 _SETTINGS = FitSettings(n_steps=1200, batch_molecules=12, learning_rate=5e-4)
 _ROTOR = Chem.MolFromSmarts("*~*-&!@*~*")  # the set also scans impropers and double bonds
 _LISTS = ("zinc250k-sample", "xtalpi-fragments", "nsp-sets")
@@ -66,9 +66,13 @@ def ablate(data: Path, start: str, runner: Runner) -> None:
     trial("fuzzing", plain, fuzz=0.003)
     trial("max-norm 3", plain, max_norm=3.0)
     trial("Xavier start", plain, is_warm=False)
-    trial("PM7", optimise_loosely(plain, runner))
-    twice = optimise_loosely(draw(inputs, 2 * _N_DRAWS, AniRecipe(), 0, runner), runner)
-    trial("PM7 and the filter", keep_informative(twice, source, _SETTINGS, 0, runner.cache))
+    # PM7 costs ten times what a label does, so these trials are smaller, with their own control.
+    few, twice = (draw(inputs, n * _N_PM7_DRAWS, AniRecipe(), 0, runner) for n in (1, 2))
+    trial("without PM7", few, n_steps=400)
+    trial("PM7", optimise_loosely(few, runner), n_steps=400)
+    quick = dataclasses.replace(_SETTINGS, n_steps=400)
+    kept = keep_informative(optimise_loosely(twice, runner), source, quick, 0, runner.cache)
+    trial("PM7 and the filter", kept, n_steps=400)
 
 
 if __name__ == "__main__":

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from rdkit import Chem
 
+from openff_gnncharges.mopac import run_mopac
 from openff_gnncharges.training.conformers import elf_conformers, keeps_bonds
-from openff_gnncharges.training.mopac import run_mopac
 from openff_gnncharges.training.symmetry import symmetrise, symmetry_classes
 
 # GNORM=5 costs twice as much, and is no nearer to OpenEye's charges, whose geometry is restrained.

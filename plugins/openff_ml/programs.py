@@ -10,6 +10,7 @@ from rdkit import Chem
 from openff_ani.geometry import Floats
 from openff_ani.potential import Evaluation
 from openff_ani.units import ANGSTROM_PER_BOHR, KCAL_PER_HARTREE
+from openff_gnncharges.mopac import run_mopac
 from openff_ml.errors import InputError
 
 # There is a process for each core, so each program gets one, and its share of memory in GiB.
@@ -29,8 +30,6 @@ class PM7:
 
     def run(self, keywords: str, numbers: ArrayLike, x: Floats) -> tuple[Floats, float, Floats]:
         """Returns one conformer's final coordinates, energy and forces."""
-        from openff_gnncharges.training.mopac import run_mopac
-
         fields = ("ATOM_X_OPT", "HEAT_OF_FORMATION", "GRADIENTS")
         final, energy, gradient = run_mopac(
             f"PM7 GRADIENTS CHARGE={self.charge} {keywords}", _symbols(numbers), x, *fields

@@ -26,7 +26,7 @@ def run_mopac(
     """
     program = shutil.which("mopac")
     if program is None:
-        raise FileNotFoundError("These labels need MOPAC: conda install -c conda-forge mopac")
+        raise FileNotFoundError("AM1 and PM7 need MOPAC: conda install -c conda-forge mopac")
     lines = [f"{keywords} {_KEYWORDS}", "", ""]
     for symbol, (x, y, z) in zip(symbols, coordinates, strict=True):
         lines.append(f"{symbol} {x:.5f} 1 {y:.5f} 1 {z:.5f} 1")
