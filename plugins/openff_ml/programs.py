@@ -1,6 +1,11 @@
 """Quantum-chemistry programs as a `Potential`."""
 
+import json
+import shutil
+import subprocess
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -49,19 +54,23 @@ class QCEngine:
         self.charge, self._level = charge, level
         self._program, *model = level.split("/")
         self._model = dict(zip(("method", "basis"), model, strict=False))
-        if not _import_qcengine().get_program(self._program, check=False).found():
+        if not (
+            shutil.which("psi4")
+            if self._program == "psi4"
+            else _import_qcengine().get_program(self._program, check=False).found()
+        ):
             package = {"xtb": "xtb-python"}.get(self._program, self._program)
-            raise InputError(f"{level} needs {package}, and QCEngine cannot find it. Install it.")
+            raise InputError(f"{level} needs {package}, which is not installed.")
 
     def evaluate(self, numbers: ArrayLike, coordinates: ArrayLike) -> Evaluation:
         """See `Potential.evaluate`."""
         results = [self._run(numbers, x) for x in np.array(coordinates, dtype=float, ndmin=3)]
-        energies = np.array([result.properties.return_energy for result in results])
-        gradients = np.array([np.reshape(result.return_result, (-1, 3)) for result in results])
+        energies = np.array([energy for energy, _ in results])
+        gradients = np.array([np.reshape(gradient, (-1, 3)) for _, gradient in results])
         forces = gradients * (-KCAL_PER_HARTREE / ANGSTROM_PER_BOHR)
         return Evaluation.exact(energies * KCAL_PER_HARTREE, forces)
 
-    def _run(self, numbers: ArrayLike, coordinates: Floats) -> Any:
+    def _run(self, numbers: ArrayLike, coordinates: Floats) -> tuple[float, ArrayLike]:
         molecule = {
             "symbols": _symbols(numbers),
             "geometry": (coordinates / ANGSTROM_PER_BOHR).ravel().tolist(),
@@ -74,17 +83,34 @@ class QCEngine:
         }
         keywords = {"verbosity": "muted"} if self._program == "xtb" else {}
         job = {"molecule": molecule, "driver": "gradient", "model": self._model}
+        if self._program == "psi4":
+            return _run_psi4(job)
         result = _import_qcengine().compute(
             job | {"keywords": keywords}, self._program, task_config=_RESOURCES, return_dict=False
         )
         if not result.success:
             raise ValueError(f"{self._level} failed: {result.error.error_message.strip()[-300:]}")
-        return result
+        return result.properties.return_energy, result.return_result
+
+
+def _run_psi4(job: dict[str, Any]) -> tuple[float, ArrayLike]:
+    # QCEngine would import psi4 into this process, though it needs an environment of its own.
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "job.json")
+        path.write_text(json.dumps(job))
+        command = ["psi4", "--qcschema", "--scratch", folder, "--memory", "2GB", path.name]
+        finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        result = json.loads(path.read_text())
+    if "success" not in result:
+        raise OSError(f"psi4 did not run: {finished.stderr[-300:]}")
+    if not result["success"]:
+        raise ValueError(f"psi4 failed: {result['error']['error_message'][-300:]}")
+    return result["properties"]["return_energy"], result["return_result"]
 
 
 def check_program(name: str) -> bool:
     """Whether QCEngine has a harness of this name."""
-    return name.isidentifier() and name in _import_qcengine().list_all_programs()
+    return name == "psi4" or name in _import_qcengine().list_all_programs()
 
 
 def _import_qcengine() -> Any:
