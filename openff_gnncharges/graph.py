@@ -13,6 +13,7 @@ from openff_gnncharges.errors import UnsupportedMoleculeError
 if TYPE_CHECKING:
     from openff.toolkit import Molecule
 
+_KEKULISED_WHOLE = 1000  # atoms; RDKit takes quadratic time, so larger molecules are cut up first
 _BOND_TYPES = Chem.BondType.values
 
 
@@ -105,11 +106,9 @@ def to_graph(molecule: Molecule | Chem.Mol | None) -> Graph:
 def _from_rdkit(molecule: Chem.Mol) -> Graph:
     molecule = Chem.Mol(molecule, True)
     molecule.UpdatePropertyCache(strict=False)
-    try:
-        Chem.Kekulize(molecule, clearAromaticFlags=True)
-    except Chem.MolSanitizeException as error:
-        raise UnsupportedMoleculeError(f"its aromatic rings are not valid. {error}") from error
-    numbers, charges, bonds = [], [], []
+    if molecule.GetNumAtoms() <= _KEKULISED_WHOLE:
+        _kekulise(molecule)
+    numbers, charges, bonds, aromatic = [], [], [], []
     for i in range(molecule.GetNumAtoms()):
         atom = molecule.GetAtomWithIdx(i)
         if atom.GetTotalNumHs():
@@ -122,5 +121,32 @@ def _from_rdkit(molecule: Chem.Mol) -> Graph:
         # Mol.GetBonds takes quadratic time on large molecules.
         for bond in atom.GetBonds():
             if bond.GetBeginAtomIdx() == i:
-                bonds.append((i, bond.GetEndAtomIdx(), int(bond.GetBondTypeAsDouble())))
+                order = bond.GetBondTypeAsDouble()
+                (aromatic if order == 1.5 else bonds).append((i, bond.GetEndAtomIdx(), int(order)))
+    if aromatic:
+        systems = Graph(numbers, charges, aromatic).components({i for b in aromatic for i in b[:2]})
+        bonds += [bond for atoms in systems for bond in _kekulise_system(molecule, atoms)]
     return Graph(numbers, charges, bonds)
+
+
+def _kekulise(molecule: Chem.Mol) -> None:
+    try:
+        Chem.Kekulize(molecule, clearAromaticFlags=True)
+    except Chem.MolSanitizeException as error:
+        raise UnsupportedMoleculeError(f"its aromatic rings are not valid. {error}") from error
+
+
+def _kekulise_system(molecule: Chem.Mol, atoms: list[int]) -> list[tuple[int, int, int]]:
+    """Gives orders to the aromatic bonds among some atoms, in a copy of them alone."""
+    piece, found = Chem.RWMol(), []
+    place = {i: piece.AddAtom(molecule.GetAtomWithIdx(i)) for i in atoms}
+    for i in atoms:
+        for bond in molecule.GetAtomWithIdx(i).GetBonds():
+            j, kind = bond.GetOtherAtomIdx(i), bond.GetBondType()
+            if kind != Chem.BondType.AROMATIC:
+                piece.AddBond(place[i], piece.AddAtom(_rdkit_atom(6, 0)), kind)
+            elif i < j:
+                found.append((i, j, piece.AddBond(place[i], place[j], kind) - 1))
+    piece.UpdatePropertyCache(strict=False)
+    _kekulise(piece)
+    return [(i, j, int(piece.GetBondWithIdx(k).GetBondTypeAsDouble())) for i, j, k in found]

@@ -179,6 +179,13 @@ def test_three_hundred_glutamates_are_alike(method):
     assert np.abs(charges).max() < 1.2
 
 
+@pytest.mark.parametrize("smiles", [*VARIED, "O=c1cc(-c2c[nH]c3ccccc23)n(C)cc1", "[O-][n+]1ccccc1"])
+def test_rings_are_read_alike_in_large_molecules(smiles, monkeypatch):
+    whole = charges_of(smiles, "gnn-am1+bcc")
+    monkeypatch.setattr("openff_gnncharges.graph._KEKULISED_WHOLE", 0)
+    assert charges_of(smiles, "gnn-am1+bcc") == pytest.approx(whole, abs=1e-5)
+
+
 @pytest.mark.parametrize(
     ("molecule", "message"),
     [

@@ -87,7 +87,11 @@ def scaling(data: Path) -> None:
     """Times one chain of about 10,000 atoms and one of 100,000, and traces Python's memory."""
     residues = ("C", "CCCC[NH3+]", "CC(=O)[O-]", "Cc1ccccc1", "CO", "CC(C)C", "Cc1c[nH]cn1")
     repeat = "".join(f"NC({side_chain})C(=O)" for side_chain in residues)
-    chains = [Chem.AddHs(Chem.MolFromSmiles(f"CC(=O){repeat * n}NC")) for n in (90, 900)]
+    # RDKit would take minutes to sanitise the longer one.
+    chains = [Chem.MolFromSmiles(f"CC(=O){repeat * n}NC", sanitize=False) for n in (90, 900)]
+    for chain in chains:
+        chain.UpdatePropertyCache()
+    chains = [Chem.AddHs(chain) for chain in chains]
     for method in ("gnn-am1bcc", "gnn-am1bcc+bcc"):
         for chain in chains:
             call = functools.partial(openff_gnncharges.predict_charges, [chain], method)
