@@ -20,9 +20,10 @@ from openff_gnncharges.corrections import Corrections
 from openff_gnncharges.domain import Domain, check_atoms
 from openff_gnncharges.features import Features, concatenate, featurise
 from openff_gnncharges.graph import Graph
-from openff_gnncharges.network import equilibrate, predict_parameters
+from openff_gnncharges.network import count_convolutions, equilibrate, predict_parameters
 
 FORMAT_VERSION = 1
+_ATOMS_PER_PASS = 3000
 _CARD, _WEIGHTS, _BCCS = "card.json", "weights.safetensors", "bccs.json"
 
 
@@ -59,8 +60,7 @@ class ChargeModel:
     def predict(self, molecules: Sequence[Features]) -> list[NDArray[np.float64]]:
         """Returns each molecule's ``(n_atoms,)`` charges in e."""
         features = concatenate(molecules) if len(molecules) > 1 else molecules[0]
-        parameters = predict_parameters(self.weights, features.atoms, features.neighbour_mean().dot)
-        electronegativity, hardness = np.array(parameters, dtype=np.float64)
+        electronegativity, hardness = self._run_network(features)
         charges, _ = equilibrate(
             electronegativity,
             hardness,
@@ -68,6 +68,22 @@ class ChargeModel:
             lambda values: np.bincount(features.fragments, values)[features.fragments],
         )
         return np.split(charges, np.cumsum([len(m.atoms) for m in molecules[:-1]], dtype=np.intp))
+
+    def _run_network(self, features: Features) -> NDArray[np.float64]:
+        atoms, mean = features.atoms, features.neighbour_mean()
+        if len(atoms) <= _ATOMS_PER_PASS:
+            return np.array(predict_parameters(self.weights, atoms, mean.dot), dtype=np.float64)
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        # Pieces that fit the cache, each with the margin that the convolutions can see.
+        result, order = np.empty((2, len(atoms))), reverse_cuthill_mckee(mean, symmetric_mode=True)
+        for piece in np.array_split(order, len(atoms) // _ATOMS_PER_PASS + 1):
+            near = piece
+            for _ in range(count_convolutions(self.weights)):
+                near = np.union1d(near, mean[near].indices)
+            found = predict_parameters(self.weights, atoms[near], mean[near][:, near].dot)
+            result[:, piece] = np.array(found)[:, near.searchsorted(piece)]
+        return result
 
     def serialise(self) -> dict[str, bytes]:
         """Returns the contents of the model's files, by name."""

@@ -180,9 +180,10 @@ def test_three_hundred_glutamates_are_alike(method):
 
 
 @pytest.mark.parametrize("smiles", [*VARIED, "O=c1cc(-c2c[nH]c3ccccc23)n(C)cc1", "[O-][n+]1ccccc1"])
-def test_rings_are_read_alike_in_large_molecules(smiles, monkeypatch):
+def test_large_molecules_get_the_same_charges_in_pieces(smiles, monkeypatch):
     whole = charges_of(smiles, "gnn-am1+bcc")
     monkeypatch.setattr("openff_gnncharges.graph._KEKULISED_WHOLE", 0)
+    monkeypatch.setattr("openff_gnncharges.model._ATOMS_PER_PASS", 3)
     assert charges_of(smiles, "gnn-am1+bcc") == pytest.approx(whole, abs=1e-5)
 
 
