@@ -108,7 +108,9 @@ def _from_rdkit(molecule: Chem.Mol) -> Graph:
     molecule.UpdatePropertyCache(strict=False)
     if molecule.GetNumAtoms() <= _KEKULISED_WHOLE:
         _kekulise(molecule)
-    numbers, charges, bonds, aromatic = [], [], [], []
+    numbers, charges = [], []
+    bonds: list[tuple[int, int, int]] = []
+    aromatic: list[tuple[int, int, int]] = []
     for i in range(molecule.GetNumAtoms()):
         atom = molecule.GetAtomWithIdx(i)
         if atom.GetTotalNumHs():
