@@ -18,7 +18,7 @@ _SECTIONS = ("vdW", "Bonds", "Angles", "ProperTorsions", "ImproperTorsions", "Li
 
 
 def match_parameters(force_field: Any, molecule: Chem.Mol) -> dict[str, dict[tuple[int, ...], Any]]:
-    """Returns what the toolkit's ``label_molecules`` does, in a tenth of its time."""
+    """Returns what the toolkit's ``label_molecules`` does, but compiles each pattern once."""
     molecule = Chem.Mol(molecule)
     Chem.Kekulize(molecule, clearAromaticFlags=True)
     Chem.SetAromaticity(molecule, Chem.AromaticityModel.AROMATICITY_MDL)
