@@ -20,6 +20,7 @@ _HOLD = 2e4  # kcal/mol/rad²; the steepest profiles pull a held dihedral off by
 _HISTORY = 12
 _LARGEST_STEP = 0.5  # radians or Å, in any internal coordinate
 _ENERGY_NOISE = 5e-4  # kcal/mol; about what single precision leaves
+_WORST_NOISE, _SMALL_GAIN = 0.3, 0.1  # kcal/mol
 
 
 class Minima(NamedTuple):
@@ -90,7 +91,10 @@ def minimise(
         trial = visit(_displace(internals, here, steps), active)
         moved = internals.subtract(trial.values, here.values)
         history.add(active, moved, trial.slopes - here.slopes)
-        is_lower = trial.totals < here.totals + _ENERGY_NOISE
+        # Near a minimum, slopes judge a step better than noisy energies such as AIMNet2's.
+        gain = -0.5 * ((trial.slopes + here.slopes) * moved).sum(1)
+        noise = np.where((gain > 0) & (gain < _SMALL_GAIN), _WORST_NOISE, _ENERGY_NOISE)
+        is_lower = trial.totals < here.totals + noise
         for field, new in zip(best, trial, strict=True):
             field[active[is_lower]] = new[is_lower]
         grown = np.minimum(2 * limits[active], _LARGEST_STEP)

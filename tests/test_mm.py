@@ -63,6 +63,19 @@ def test_we_match_the_parameters_that_the_toolkit_does(sage, smiles):
         assert found == dict(expected[section]), section
 
 
+def test_the_minimiser_converges_on_noisy_energies(sage):
+    system, rng = both_systems(sage, "CCCO")[0], np.random.default_rng(0)
+
+    def noisy(x):
+        energies, forces = system.evaluate(x)
+        return energies + rng.normal(0, 0.03, len(x)), forces
+
+    start, bonds = conformers("CCCO", 8)[1], bond_indices(from_smiles("CCCO"))
+    found, exact = (minimise(surface, start, bonds) for surface in (noisy, system.evaluate))
+    assert found.converged.all()
+    assert system.evaluate(found.coordinates)[0] == pytest.approx(exact.energies, abs=0.02)
+
+
 def test_dihedrals_have_rdkits_sign():
     molecule = embed(from_smiles("FC(Cl)C(O)N"), 1, seed=1)
     conformer = molecule.GetConformer()
