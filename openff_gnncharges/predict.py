@@ -40,10 +40,19 @@ def _load_shipped(name: str) -> ChargeModel:
     return ChargeModel.read(Path(__file__).parent / "models" / name)
 
 
-def charge_molecule(molecule: Molecule | Chem.Mol, method: str) -> NDArray[np.float64]:
-    """Returns one molecule's ``(n_atoms,)`` charges in e, or raises `UnsupportedMoleculeError`."""
+def charge_molecule(
+    molecule: Molecule | Chem.Mol, method: str, *, repeatable: bool = False
+) -> NDArray[np.float64]:
+    """Returns one molecule's ``(n_atoms,)`` charges in e, or raises `UnsupportedMoleculeError`.
+
+    Single precision's last bits depend on the processor and the number of threads. Charges that
+    are written to a file or hashed should be ``repeatable``: in double precision, and rounded.
+    """
     model = load_method(method)
-    return model.predict([model.prepare(to_graph(molecule))])[0]
+    features = model.prepare(to_graph(molecule))
+    if not repeatable:
+        return model.predict([features])[0]
+    return model.predict([features._replace(atoms=features.atoms.astype(np.float64))])[0].round(9)
 
 
 def predict_charges(

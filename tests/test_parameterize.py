@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -168,6 +169,14 @@ def test_a_second_run_reuses_the_scans(folder, tmp_path, monkeypatch):
     outcome = openff_ml.parameterize(folder.parent / "series.sdf", copy, workers=1)
     assert outcome.earlier is None
     assert (copy / OUTPUTS[0]).read_bytes() == (folder / OUTPUTS[0]).read_bytes()
+
+
+def test_the_number_of_threads_does_not_show_in_the_force_field(tmp_path):
+    for threads in "12":
+        limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
+        command = ["openff-ml", "parameterize", "CCO", "-o", tmp_path / threads]
+        subprocess.run(command, env=os.environ | limits, check=True)
+    assert len({(tmp_path / threads / OUTPUTS[0]).read_bytes() for threads in "12"}) == 1
 
 
 def test_an_output_can_be_the_next_base(folder, force_field, tmp_path):

@@ -46,7 +46,7 @@ def _extend(section: Any, kind: type, prefix: str, fields: Mapping[str, dict[str
 def _charges(ligand: Ligand) -> dict[str, dict[str, Any]]:
     if ligand.charges is None:
         return {}
-    charges = [round(q, 10) * unit.elementary_charge for q in ligand.charges.tolist()]
+    charges = [q * unit.elementary_charge for q in ligand.charges.tolist()]
     patterns = charge_patterns(ligand.molecule)
     return {smirks: {"charge": [charges[i] for i in atoms]} for smirks, atoms in patterns.items()}
 

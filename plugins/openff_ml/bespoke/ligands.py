@@ -54,7 +54,7 @@ def prepare_ligand(
 ) -> Ligand:
     """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
     molecule = read_ligand(record)
-    charges = charge_molecule(molecule, charge_method)
+    charges = charge_molecule(molecule, charge_method, repeatable=True)
     labels = mm.label(force_field, molecule)
     listed = {atom for atoms in labels.get("LibraryCharges", {}) for atom in atoms}
 

@@ -72,7 +72,7 @@ def relax_scans(
             if "error" in scan:
                 raise ValueError(scan["error"])
             molecule = from_smiles(smiles)
-            charges[smiles] = charge_molecule(molecule, settings.charge_method).round(6)
+            charges[smiles] = charge_molecule(molecule, settings.charge_method, repeatable=True)
             labels = mm.label(force_field, molecule)
         except ValueError as error:
             failures[smiles] = str(error)
