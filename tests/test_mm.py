@@ -85,6 +85,8 @@ def test_dihedrals_have_rdkits_sign():
 
 def test_what_we_would_get_wrong_is_refused(sage):
     with pytest.raises(InputError, match="VirtualSites"):
-        mm.check_supported(with_charge_method(ForceField("openff-2.3.0.offxml", "opc.offxml")))
+        mm.check_supported(
+            with_charge_method(ForceField("openff-2.3.0.offxml", "opc.offxml")), "OPC"
+        )
     with pytest.raises(InputError, match="does not cover B2"):
         mm.label(sage, from_smiles("CB(C)C"))

@@ -210,7 +210,7 @@ def test_bad_records_are_named_and_the_rest_are_done(folder, tmp_path, capsys):
         (["C" * 200], "over the limit of 500 atoms"),
         (["ligands"], "ligands: no such file"),
         (["C[Si](C)(C)C"], "atom 2 is silicon"),
-        (["CCO", "--force-field", "absent.offxml"], "absent.offxml cannot be the base"),
+        (["CCO", "--force-field", "absent.offxml"], "absent.offxml cannot be the force field"),
         (["CCO", "--charge-method", "am1bcc"], "gnn-am1bcc"),
         (["CCO", "--reference", "ani9"], "ani9"),
         (["CCOCC", "--reference", "."], "not a readable ANI model"),

@@ -1,6 +1,5 @@
 """Measures the bespoke fit against Sage 2.3.0, which has its own charges if NAGL is installed."""
 
-import argparse
 import functools
 import importlib.util
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import openmm
-from datasets import Profile, read_charges, read_profiles, rotamer_rmse
+from datasets import Profile, read_charges, read_profiles, rotamer_rmse, run_one_of
 from openff.toolkit import ForceField, Molecule
 from openff.units import unit
 from rdkit import Chem
@@ -21,20 +20,21 @@ import openff_ml
 from openff_ani.molecules import atomic_numbers
 from openff_ani.units import KJ_PER_KCAL
 from openff_ml.bespoke.rotors import NotScannedError, make_rotor
+from openff_ml.jobs import Runner
 from openff_ml.readers import mapped_smiles
 
 _REFERENCE = openmm.Platform.getPlatformByName("Reference")
 _KCAL = openmm.unit.kilocalorie_per_mole
 
 
-def torsions(data: Path, folder: Path, workers: int | None) -> None:
+def torsions(data: Path, runner: Runner) -> None:
     """Prints the profile RMSE to DFT before and after `parameterize`, for 100 random scans."""
     profiles = read_profiles(data / "qm/torsiontest-half.sdf.gz")
     chosen = [profiles[k] for k in np.random.default_rng(0).permutation(len(profiles))[:100]]
-    _compare(chosen, folder, workers)
+    _compare(chosen, runner)
 
 
-def stand_ins(data: Path, folder: Path, workers: int | None) -> None:
+def stand_ins(data: Path, runner: Runner) -> None:
     """Prints the same for scans of ions, and of molecules with Br or I, that get stand-ins."""
     groups: dict[str, list[Profile]] = {}
     for name in ("torsiontest-half", "ccsdt59", "sage-train-torsions"):
@@ -50,13 +50,13 @@ def stand_ins(data: Path, folder: Path, workers: int | None) -> None:
                 groups.setdefault(kind, []).append(profile)
     for kind, profiles in groups.items():
         print(kind)
-        _compare(profiles, folder, workers)
+        _compare(profiles, runner)
 
 
-def _compare(profiles: list[Profile], folder: Path, workers: int | None) -> None:
+def _compare(profiles: list[Profile], runner: Runner) -> None:
     errors = []
     for profile in profiles:
-        if systems := _before_and_after(profile.molecule, folder, workers):
+        if systems := _before_and_after(profile.molecule, runner):
             errors.append([profile_rmse(system, profile) for system in systems])
     before, after = np.transpose(errors)
     print(
@@ -66,12 +66,12 @@ def _compare(profiles: list[Profile], folder: Path, workers: int | None) -> None
     )
 
 
-def conformers(data: Path, folder: Path, workers: int | None) -> None:
+def conformers(data: Path, runner: Runner) -> None:
     """Prints the errors of minimised conformers, for 30 random industry molecules."""
     profiles = read_profiles(data / "qm/industry-conformers.sdf.gz", "mol_id", covered=None)
     errors = []
     for k in np.random.default_rng(0).permutation(len(profiles))[:30]:
-        if systems := _before_and_after(profiles[k].molecule, folder, workers):
+        if systems := _before_and_after(profiles[k].molecule, runner):
             errors.append([_conformer_errors(system, profiles[k]) for system in systems])
     print(f"{len(errors)} molecules; RMSE of relative energies in kcal/mol, and RMSD in Å")
     for name, average in (("mean", np.mean), ("median", np.median)):
@@ -79,12 +79,14 @@ def conformers(data: Path, folder: Path, workers: int | None) -> None:
         print(f"{name}: {before} before, {after} after")
 
 
-def coverage(data: Path, folder: Path, workers: int | None) -> None:
+def coverage(data: Path, runner: Runner) -> None:
     """Prints what becomes of the bonds of 100 random ligands, and builds each one's system."""
     rows = read_charges(data / "charges/ligands-test.jsonl.gz")
     smiles = [row["mapped_smiles"] for row in np.random.default_rng(0).choice(rows, 100, False)]
     start = time.perf_counter()
-    outcome = openff_ml.parameterize(smiles, folder / "coverage", workers=workers, progress=True)
+    outcome = openff_ml.parameterize(
+        smiles, runner.cache / "coverage", workers=runner.workers, progress=True
+    )
     print(f"{time.perf_counter() - start:.0f} s", outcome.errors, outcome.report["summary"])
     bonds = [bond for ligand in outcome.report["ligands"] for bond in ligand["bonds"]]
     counts = Counter(bond["status"] for bond in bonds if bond["status"] != "skipped")
@@ -95,11 +97,11 @@ def coverage(data: Path, folder: Path, workers: int | None) -> None:
     print(f"systems built: {len(smiles)}")
 
 
-def _before_and_after(molecule: Chem.Mol, folder: Path, workers: int | None) -> list[openmm.System]:
+def _before_and_after(molecule: Chem.Mol, runner: Runner) -> list[openmm.System]:
     """Returns unconstrained systems under Sage, and under the molecule's own force field."""
     try:
         outcome = openff_ml.parameterize(
-            mapped_smiles(molecule), folder / "single", workers=workers
+            mapped_smiles(molecule), runner.cache / "single", workers=runner.workers
         )
     except openff_ml.InputError as error:
         print(error)
@@ -168,11 +170,4 @@ def profile_rmse(system: openmm.System, profile: Profile) -> float:
 
 
 if __name__ == "__main__":
-    benchmarks = {f.__name__: f for f in (torsions, stand_ins, conformers, coverage)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), metavar="DIR")
-    parser.add_argument("--workers", type=int, metavar="N")
-    options = parser.parse_args()
-    benchmarks[options.benchmark](options.data, options.cache, options.workers)
+    run_one_of(__doc__, torsions, stand_ins, conformers, coverage)

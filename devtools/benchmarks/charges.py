@@ -3,7 +3,6 @@
 ``esp`` needs PySCF. It adds NAGL and AmberTools on the industry molecules if they are installed.
 """
 
-import argparse
 import functools
 import gzip
 import importlib.util
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from datasets import read_charges
+from datasets import read_charges, run_one_of
 from openff.toolkit import Molecule
 from rdkit import Chem, rdBase
 
@@ -222,12 +221,5 @@ def _rmse(errors: Iterable[Floats]) -> float:
 
 
 if __name__ == "__main__":
-    benchmarks = {f.__name__: f for f in (am1bcc, domain, esp, geometry, labels)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=benchmarks)
-    parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), metavar="DIR")
-    parser.add_argument("--workers", type=int, metavar="N")
-    options = parser.parse_args()
     with rdBase.BlockLogs():
-        benchmarks[options.benchmark](options.data, Runner(options.cache, options.workers))
+        run_one_of(__doc__, am1bcc, domain, esp, geometry, labels)

@@ -1,8 +1,10 @@
 """Reads the public test sets, and scores torsion profiles."""
 
+import argparse
 import gzip
 import json
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from rdkit import Chem, rdBase
 from openff_ani.geometry import Floats
 from openff_ani.molecules import atomic_numbers
 from openff_ani.training.molecules import ELEMENTS
+from openff_ml.jobs import Runner
 
 
 class Profile(NamedTuple):
@@ -61,3 +64,15 @@ def rotamer_rmse(energies: Floats, reference: Floats) -> float:
     errors = energies - reference
     errors -= errors[reference.argmin()]
     return float(np.sqrt((errors**2).sum() / (len(errors) - 1)))
+
+
+def run_one_of(summary: str, *benchmarks: Callable[[Path, Runner], None]) -> None:
+    """Runs the benchmark that the command line names, with the data and where to work."""
+    by_name = {function.__name__: function for function in benchmarks}
+    parser = argparse.ArgumentParser(description=summary)
+    parser.add_argument("benchmark", choices=by_name)
+    parser.add_argument("data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--cache", type=Path, default=Path("build/benchmarks"), metavar="DIR")
+    parser.add_argument("--workers", type=int, metavar="N")
+    options = parser.parse_args()
+    by_name[options.benchmark](options.data, Runner(options.cache, options.workers))

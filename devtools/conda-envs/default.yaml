@@ -18,6 +18,7 @@ dependencies:
   - filelock
   - jinja2
   - joblib>=1.4
+  - pymbar-core=4
   - safetensors
   - tqdm
   # For --scheduler, and for --reference xtb.

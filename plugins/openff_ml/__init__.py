@@ -5,15 +5,28 @@ from typing import TYPE_CHECKING, Any
 
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
+from openff_ml.hydration.settings import HydrationSettings
 
 if TYPE_CHECKING:
     from openff_ml.bespoke.pipeline import Outcome, parameterize
     from openff_ml.bespoke.single import scan_bond
+    from openff_ml.hydration.pipeline import Hydration, hydrate
 
-__all__ = ["InputError", "Outcome", "Settings", "parameterize", "scan_bond"]
+__all__ = [
+    "Hydration",
+    "HydrationSettings",
+    "InputError",
+    "Outcome",
+    "Settings",
+    "hydrate",
+    "parameterize",
+    "scan_bond",
+]
 __version__ = "0.1.0"
 
 _MODULE_OF = {
+    "Hydration": "hydration.pipeline",
+    "hydrate": "hydration.pipeline",
     "Outcome": "bespoke.pipeline",
     "parameterize": "bespoke.pipeline",
     "scan_bond": "bespoke.single",

@@ -3,9 +3,7 @@
 A file is a header, a piece for each molecule, and a footer, so that workers can write the pieces.
 """
 
-import csv
-import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 from xml.sax.saxutils import quoteattr
 
@@ -15,6 +13,7 @@ from openff_ani.geometry import Floats
 from openff_ml.errors import InputError
 from openff_ml.readers import Record, bonds_of
 from openff_ml.smirks import charge_patterns
+from openff_ml.tables import as_text, csv_lines
 
 _LARGEST_TO_DRAW = 500  # atoms; embedding and whole-molecule SMIRKS are far from linear in size
 _SDF_FIELDS = ("atom.dprop.PartialCharge", "charge_method")
@@ -128,7 +127,7 @@ def _labels(atom: Chem.Atom) -> tuple[str, str, str, str]:
 
 
 def _csv(item: Charged) -> list[str]:
-    name, rows = _as_text(item.record.name), []
+    name, rows = as_text(item.record.name), []
     for i, charge in enumerate(item.charges.tolist()):
         atom = item.molecule.GetAtomWithIdx(i)
         *labels, number = _labels(atom)
@@ -139,22 +138,11 @@ def _csv(item: Charged) -> list[str]:
                 atom.GetSymbol(),
                 f"{charge:.6f}",
                 item.method,
-                *map(_as_text, labels),
+                *map(as_text, labels),
                 number,
             )
         )
-    return [_csv_lines(rows)]
-
-
-def _as_text(cell: str) -> str:
-    """Keeps a spreadsheet from running a cell as a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t")) else cell
-
-
-def _csv_lines(rows: Iterable[Iterable[object]]) -> str:
-    buffer = io.StringIO()
-    csv.writer(buffer, lineterminator="\n").writerows(rows)
-    return buffer.getvalue()
+    return [csv_lines(rows)]
 
 
 def _library_charges(item: Charged) -> list[str]:
@@ -181,7 +169,7 @@ _COLUMNS = "name atom element charge_e method atom_name chain residue residue_nu
 FORMATS = {
     ".sdf": Format(_sdf),
     ".mol2": Format(_mol2),
-    ".csv": Format(_csv, _csv_lines([_COLUMNS.split()])),
+    ".csv": Format(_csv, csv_lines([_COLUMNS.split()])),
     ".offxml": Format(
         _library_charges,
         '<?xml version="1.0" encoding="utf-8"?>\n'

@@ -1,23 +1,27 @@
 """Runs independent pieces of work in parallel, and caches each under a hash of its inputs."""
 
+import concurrent.futures
 import contextlib
 import dataclasses
 import functools
 import hashlib
+import itertools
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import joblib
 import numpy as np
+from joblib.externals import loky
 from tqdm import tqdm
 
 from openff_ml.errors import InputError
 from openff_ml.storage import Arrays, load_arrays, save_arrays
 
 _CONNECTION_TIMEOUT_S = 10
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _Result = TypeVar("_Result")
 
 
@@ -27,6 +31,14 @@ class Job(Protocol):
     def run(self) -> Arrays:
         """Does the work. A result with an ``error`` is not cached, so it is tried again."""
         ...
+
+
+Chain = Generator[Job, Arrays, _Result]
+"""Yields jobs, each of which may depend on the results that it is sent, and returns a value."""
+
+
+class JobError(ValueError):
+    """A job of a `Chain` gave an ``error``. It is raised where the job was yielded."""
 
 
 def fingerprint(*inputs: Any) -> str:
@@ -60,7 +72,7 @@ class Runner:
 
     def run(self, jobs: Sequence[Job], label: str) -> list[Arrays]:
         """Returns each job's result, starting in order those that the cache lacks."""
-        paths = [self.cache / f"{fingerprint(job)}.npz" for job in jobs]
+        paths = [self._path(job) for job in jobs]
         found = ((i, load_arrays(path)) for i, path in enumerate(paths))
         results = {i: arrays for i, arrays in found if arrays is not None}
         pending = {i: job.run for i, job in enumerate(jobs) if i not in results}
@@ -77,6 +89,56 @@ class Runner:
         calls = {i: functools.partial(function, item) for i, item in enumerate(items)}
         results = dict(self._finish(calls, label, len(items)))
         return [results[i] for i in range(len(items))]
+
+    def follow(self, chains: Sequence[Chain[_Result]]) -> Iterator[tuple[int, _Result]]:
+        """Runs as many chains at once as there are workers, and yields each one's index and value.
+
+        A chain's earlier jobs come from the cache, so it resumes where it stopped.
+        """
+        waiting = iter(enumerate(chains))
+        running: dict[concurrent.futures.Future[Arrays], tuple[int, Path]] = {}
+        with contextlib.ExitStack() as stack:
+            executor, count_workers = self._open(stack)
+
+            def advance(index: int, result: Any) -> Iterator[tuple[int, _Result]]:
+                try:
+                    while True:
+                        if result and "error" in result:
+                            job = chains[index].throw(JobError(result["error"]))
+                        else:
+                            job = chains[index].send(result)
+                        if (result := load_arrays(path := self._path(job))) is None:
+                            running[executor.submit(job.run)] = index, path
+                            return
+                except StopIteration as end:
+                    yield index, end.value
+
+            while True:
+                while len(running) < count_workers() and (
+                    new := list(itertools.islice(waiting, 1))
+                ):
+                    yield from advance(new[0][0], None)
+                if not running:
+                    return
+                done = concurrent.futures.wait(running, return_when="FIRST_COMPLETED").done
+                for future in done:
+                    (index, path), result = running.pop(future), future.result()
+                    if "error" not in result:
+                        save_arrays(path, result)
+                    yield from advance(index, result)
+
+    def _open(self, stack: contextlib.ExitStack) -> tuple[Any, Callable[[], int]]:
+        if self.scheduler:
+            client = stack.enter_context(_connect(self.scheduler))
+            return client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1
+        # Even one worker gets its own process, so that a simulation cannot change the caller's.
+        n_workers = self.workers or joblib.cpu_count()
+        executor = loky.ProcessPoolExecutor(n_workers, env=_ONE_THREAD)
+        stack.callback(executor.shutdown, kill_workers=True)
+        return executor, lambda: n_workers
+
+    def _path(self, job: Job) -> Path:
+        return self.cache / f"{fingerprint(job)}.npz"
 
     def _finish(
         self, calls: Mapping[int, Callable[[], _Result]], label: str, total: int

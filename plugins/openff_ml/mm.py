@@ -1,7 +1,7 @@
 """The gas-phase energy of one molecule under a SMIRNOFF force field, for many conformers."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -67,19 +67,24 @@ class MMSystem:
         return energies, forces
 
 
-def check_supported(force_field: ForceField) -> None:
+def check_supported(force_field: ForceField, name: str) -> None:
     """Raises `InputError` if a force field has terms that `MMSystem` would get wrong."""
+    for fault in _faults(force_field):
+        raise InputError(f"{name} cannot be the force field: {fault}")
+
+
+def _faults(force_field: ForceField) -> Iterator[str]:
     sections = set(force_field.registered_parameter_handlers)
     if missing := set(_REQUIRED) - sections:
-        raise InputError(f"it has no {', '.join(sorted(missing))} section.")
+        yield f"it has no {', '.join(sorted(missing))} section."
     if extra := sections.difference(_REQUIRED, _OPTIONAL):
-        raise InputError(f"its {', '.join(sorted(extra))} section is not supported.")
+        yield f"its {', '.join(sorted(extra))} section is not supported."
     for bond in force_field["Bonds"].parameters:
         if bond.k is None or bond.length is None:
-            raise InputError(f"its bond {bond.id} depends on bond order, which is not supported.")
+            yield f"its bond {bond.id} depends on bond order, which is not supported."
     for torsion in force_field["ProperTorsions"].parameters:
         if torsion.k is None or torsion.idivf is None:
-            raise InputError(f"its torsion {torsion.id} has no explicit k and idivf.")
+            yield f"its torsion {torsion.id} has no explicit k and idivf."
 
 
 def label(force_field: ForceField, molecule: Chem.Mol) -> Labels:
@@ -116,7 +121,7 @@ def build_system(
         for atoms, p in labels["ProperTorsions"].items()
         for term in fourier_terms(p, 1)
     ]
-    for (a, centre, b, c), p in labels.get("ImproperTorsions", {}).items():
+    for (a, centre, b, c), p in labels["ImproperTorsions"].items():
         # SMIRNOFF shares an improper among the three cyclic orders of its outer atoms.
         for outer in ((a, b, c), (b, c, a), (c, a, b)):
             torsions += [((centre, *outer), term) for term in fourier_terms(p, 3)]

@@ -1,6 +1,5 @@
 """Reads users' molecules from SDF, MOL, PDB and SMILES files, and from SMILES strings."""
 
-import csv
 import gzip
 import io
 import json
@@ -19,6 +18,7 @@ from rdkit import Chem, rdBase
 
 from openff_ml.errors import InputError
 from openff_ml.pdb import parse_pdb
+from openff_ml.tables import NAME_HEADING, SMILES_HEADING, filled_lines, split_cells, split_headings
 
 MAX_BYTES = 100_000_000
 MAX_ATOMS = 100_000
@@ -27,12 +27,12 @@ _MAX_SMILES_LENGTH = 100_000
 _MOLFILES = (".sdf", ".sd", ".mol", ".mdl")
 _TABLES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles", ".txt", ".csv", ".tsv")
 _SUFFIXES = (*_MOLFILES, ".pdb", *_TABLES)
-_SMILES_HEADING = re.compile(r"(.*[\s_-])?(cx)?smiles([\s_-].*)?", re.IGNORECASE)
-_NAME_HEADING = re.compile(r"(.*[\s_-])?(name|title|id)|ligand|compound|molecule", re.IGNORECASE)
 # CXSMILES put an extension between bars after the SMILES, and it may hold commas.
 _SMILES_THEN_NAME = re.compile(r'"?([^\s,;"]*(?: \|[^|]*\|)?)"?[\s,;]*(.*?)[\s,;]*')
 
 _Parsed = TypeVar("_Parsed")
+
+Source = str | os.PathLike[str]
 
 
 class Record(NamedTuple):
@@ -54,7 +54,7 @@ class Record(NamedTuple):
         """Returns a SMILES, unchecked if the record is one already."""
         if self.parser is _parse_smiles:
             return self.text
-        return str(Chem.MolToSmiles(Chem.RemoveHs(self.molecule())))
+        return canonical_smiles(self.molecule())
 
     def data_fields(self) -> str:
         """Returns the lines that follow the molecule in an SDF record."""
@@ -136,23 +136,40 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
 
 
 def read_sources(
-    sources: Iterable[str | os.PathLike[str]], most: float = math.inf
+    sources: Source | Iterable[Source | Record], most: float = math.inf
 ) -> tuple[list[Record], list[str]]:
-    """Returns the records of all sources that can be used, and a message for each other one."""
+    """Returns the records of all sources that can be used, and a message for each other one.
+
+    Raises:
+        InputError: If there are no records, or too many.
+    """
     records, errors = [], []
-    for source in sources:
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         try:
-            records += read_records(source)
+            records += [source] if isinstance(source, Record) else read_records(source)
         except InputError as error:
             errors.append(str(error))
         if len(records) > most:
-            raise InputError(f"{source}: a run is limited to {most:,} ligands. Split the input.")
+            name = source.where if isinstance(source, Record) else source
+            raise InputError(f"{name}: a run is limited to {most:,} molecules. Split the input.")
+    if not records:
+        raise InputError("\n".join(errors) or "No molecules were given.")
     return records, errors
+
+
+def canonical_smiles(molecule: Chem.Mol) -> str:
+    """Returns the same SMILES however a molecule was ordered."""
+    return str(Chem.MolToSmiles(Chem.RemoveHs(molecule)))
+
+
+def smiles_record(where: str, name: str, smiles: str) -> Record:
+    """Returns the record of a SMILES that some other kind of file holds."""
+    return Record(where, name, smiles, _parse_smiles)
 
 
 def from_smiles(smiles: str) -> Chem.Mol:
     """Returns a molecule with explicit hydrogens, in the order of its atom map if it has one."""
-    return Record(smiles, smiles, smiles, _parse_smiles).molecule()
+    return smiles_record(smiles, smiles, smiles).molecule()
 
 
 def mapped_smiles(molecule: Chem.Mol) -> str:
@@ -232,35 +249,26 @@ def _split_molfiles(lines: list[str]) -> Iterator[tuple[int, str, str]]:
 
 def _split_table(lines: list[str]) -> Iterator[tuple[int, str, str]]:
     """Yields the line number, the name and the SMILES of each record."""
-    rows = [(k, line) for k, line in enumerate(lines, 1) if line.strip(' \t,;"')]
+    rows = filled_lines(lines)
     for position, (_, line) in enumerate(rows[:10]):
         if _is_smiles(_split_line(line)[0]):
             break
-        delimiter = max("\t,;", key=line.count) if re.search("[\t,;]", line) else " "
-        headings = _split_cells(line.lstrip("# "), delimiter)
-        smiles = [k for k, text in enumerate(headings) if _SMILES_HEADING.fullmatch(text)]
-        names = [k for k, text in enumerate(headings) if _NAME_HEADING.fullmatch(text)]
+        delimiter, headings = split_headings(line)
+        smiles = [k for k, text in enumerate(headings) if SMILES_HEADING.fullmatch(text)]
+        names = [k for k, text in enumerate(headings) if NAME_HEADING.fullmatch(text)]
         if not smiles or (delimiter == " " and len(headings) > 1 and not names):
             continue
         rows = rows[position + 1 :]
         if delimiter == " " and smiles[0] == 0:
             break
         for number, row in rows:
-            cells = _split_cells(row, delimiter) + [""] * len(headings)
+            cells = split_cells(row, delimiter) + [""] * len(headings)
             yield number, cells[names[0]] if names else "", cells[smiles[0]]
         return
     for number, line in rows:
         if not line.lstrip().startswith("#"):
             text, name = _split_line(line)
             yield number, name, text
-
-
-def _split_cells(line: str, delimiter: str) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-    except csv.Error:
-        return [line]
-    return [cell.strip() for cell in cells]
 
 
 def _split_line(line: str) -> tuple[str, str]:

@@ -6,10 +6,9 @@ from openff.toolkit import ForceField
 from rdkit import Chem
 
 from openff_ani.geometry import Floats
-from openff_gnncharges.predict import charge_molecule
-from openff_ml import mm
 from openff_ml.bespoke.rotors import NotScannedError, Rotor, make_rotor, torsion_bonds
 from openff_ml.errors import InputError
+from openff_ml.forcefields import own_charges
 from openff_ml.readers import Record
 from openff_ml.references import Reference
 
@@ -54,14 +53,11 @@ def prepare_ligand(
 ) -> Ligand:
     """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
     molecule = read_ligand(record)
-    charges = charge_molecule(molecule, charge_method, repeatable=True)
-    labels = mm.label(force_field, molecule)
-    listed = {atom for atoms in labels.get("LibraryCharges", {}) for atom in atoms}
-
+    charges = own_charges(force_field, molecule, charge_method)
     bonds: dict[tuple[int, int], Rotor | NotScannedError] = {}
     for bond in torsion_bonds(molecule):
         try:
             bonds[bond] = make_rotor(molecule, bond, reference.is_general)
         except NotScannedError as reason:
             bonds[bond] = reason
-    return Ligand(record, molecule, None if len(listed) == len(charges) else charges, bonds)
+    return Ligand(record, molecule, charges, bonds)

@@ -1,15 +1,14 @@
 """Renders a report or a scan as one self-contained HTML page."""
 
 import functools
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import jinja2
 from markupsafe import Markup
 from rdkit import Chem
 from rdkit.Chem.Draw import rdMolDraw2D
 
+from openff_ml import pages
 from openff_ml.readers import from_smiles
 
 _TINTS = {
@@ -24,18 +23,12 @@ _TINTS = {
 
 def render_page(report: Mapping[str, Any], name: str) -> str:
     """Fills in the template of a page's name."""
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("openff_ml.bespoke", "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    return environment.get_template(f"{name}.jinja").render(
+    return pages.render_page(
+        f"bespoke/{name}",
         report,
         draw_ligand=_draw_ligand,
         draw_fragment=functools.cache(_draw_fragment),
-        energy_ticks=_energy_ticks,
+        profile_axes=_profile_axes,
     )
 
 
@@ -75,12 +68,10 @@ def _draw(
     return Markup(drawing[drawing.index("<svg") :])
 
 
-def _energy_ticks(profiles: Mapping[str, Sequence[Any]]) -> list[float]:
-    """Returns round energies that span the trusted part of some profiles."""
+def _profile_axes(profiles: Mapping[str, Sequence[Any]]) -> tuple[pages.Axis, pages.Axis]:
+    """Returns axes that span the trusted part of some profiles."""
     shown = [k for k, fault in enumerate(profiles["left_out"]) if fault != "bonds changed"] or [0]
     values = [profiles[name][k] for name in ("reference", "before", "after") for k in shown]
-    low, high = min(values), max(*values, min(values) + 1)
-    step = next(
-        s * 10**p for p in range(-1, 300) for s in (2, 5, 10) if s * 10**p * 6 >= high - low
-    )
-    return [k * step for k in range(math.floor(low / step), math.ceil(high / step) + 1)]
+    angles = pages.Axis([0], 44, 428)
+    angles.ticks = [-180, -90, 0, 90, 180]
+    return angles, pages.Axis(values, 176, 10, least_span=1)

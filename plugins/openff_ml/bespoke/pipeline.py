@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +11,6 @@ from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
 from tqdm import tqdm
 
-from openff_gnncharges.methods import versioned_name
-from openff_gnncharges.toolkit import with_charge_method
 from openff_ml import mm
 from openff_ml.bespoke.assembly import add_ligands
 from openff_ml.bespoke.fitting import fit_torsions
@@ -23,15 +21,14 @@ from openff_ml.bespoke.report import make_report
 from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
+from openff_ml.forcefields import OWN_CHARGES, load_force_field
 from openff_ml.jobs import Runner
-from openff_ml.readers import Record, read_sources
+from openff_ml.readers import Source, read_sources
 from openff_ml.references import Reference
 from openff_ml.storage import claim, write_results
 
 MAX_LIGANDS = 1000
 FORCE_FIELD, PAGE, DATA = "force-field.offxml", "report.html", "report.json"
-
-Source = str | os.PathLike[str]
 
 
 class Outcome(NamedTuple):
@@ -75,8 +72,7 @@ def parameterize(
         InputError: If the settings cannot be used, or no ligand can. Nothing is written then.
     """
     directory = Path(directory)
-    sources = [ligands] if isinstance(ligands, str | os.PathLike) else list(ligands)
-    records, errors = _read(sources)
+    records, errors = read_sources(ligands, MAX_LIGANDS)
     settings, force_field, reference = resolve(settings or Settings())
     prepared = []
     for record in tqdm(records, "Charging", disable=not progress):
@@ -104,27 +100,11 @@ def parameterize(
     return Outcome(force_field, report, errors, earlier)
 
 
-def _read(sources: Sequence[Source]) -> tuple[list[Record], list[str]]:
-    records, errors = read_sources(sources, MAX_LIGANDS)
-    if not records:
-        raise InputError("\n".join(errors) or "No ligands were given.")
-    return records, errors
-
-
 def resolve(settings: Settings) -> tuple[Settings, ForceField, Reference]:
     """Returns settings with the versioned charge method, their base and their reference."""
     reference = Reference.find(settings.reference)
-    try:
-        method = versioned_name(settings.charge_method)
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    settings = dataclasses.replace(settings, charge_method=method)
-    try:
-        force_field = with_charge_method(settings.force_field, settings.charge_method)
-        mm.check_supported(force_field)
-    except (OSError, ValueError, OpenFFToolkitException) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(
-            f"{settings.force_field} cannot be the base force field: {cause}"
-        ) from None
-    return settings, force_field, reference
+    if settings.charge_method == OWN_CHARGES:
+        raise InputError("A bespoke fit needs one of our charge methods.")
+    force_field, method = load_force_field(settings.force_field, settings.charge_method)
+    mm.check_supported(force_field, settings.force_field)
+    return dataclasses.replace(settings, charge_method=method), force_field, reference

@@ -1,7 +1,5 @@
 """Scans one bond of a whole molecule, and compares a force field with the result."""
 
-import csv
-import io
 import itertools
 import os
 from collections.abc import Sequence
@@ -24,6 +22,7 @@ from openff_ml.errors import InputError
 from openff_ml.jobs import Runner
 from openff_ml.readers import mapped_smiles, read_records
 from openff_ml.storage import claim, write_results
+from openff_ml.tables import csv_lines
 
 TABLE, GEOMETRIES, PAGE = "scan.csv", "scan.sdf", "scan.html"
 MAX_ATOMS = 200
@@ -115,11 +114,7 @@ def _find_dihedral(molecule: Chem.Mol, atoms: Sequence[int]) -> tuple[int, ...]:
 
 
 def _table(profiles: dict[str, list[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(
-        [_COLUMNS.values(), *zip(*(profiles[name] for name in _COLUMNS), strict=True)]
-    )
-    return text.getvalue()
+    return csv_lines([_COLUMNS.values(), *zip(*(profiles[name] for name in _COLUMNS), strict=True)])
 
 
 def _geometries(molecule: Chem.Mol, name: str, scan: TorsionScan) -> str:

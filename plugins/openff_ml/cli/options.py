@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
 import argparse
+import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from openff_ml.bespoke.settings import Settings
@@ -63,3 +65,17 @@ def add_workers_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--workers", type=positive_integer, metavar="N", help="processes (default: one a core)"
     )
+
+
+def add_quiet_option(parser: argparse.ArgumentParser) -> None:
+    """Adds the switch for progress bars."""
+    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
+
+
+def finish(earlier: Path | None, errors: Sequence[str]) -> int:
+    """Says where earlier results went and what was left out, and returns the exit status."""
+    if earlier:
+        print(f"The folder's earlier results are now in {earlier}")
+    for error in errors:
+        print(f"error: {error}", file=sys.stderr)
+    return 1 if errors else 0

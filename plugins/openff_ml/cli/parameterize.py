@@ -1,10 +1,15 @@
 """``openff-ml parameterize``."""
 
 import argparse
-import sys
 from typing import Any
 
-from openff_ml.cli.options import add_bespoke_options, add_run_options, bespoke_settings
+from openff_ml.cli.options import (
+    add_bespoke_options,
+    add_quiet_option,
+    add_run_options,
+    bespoke_settings,
+    finish,
+)
 
 _OUTCOMES = {
     "fitted": "fitted",
@@ -24,7 +29,7 @@ def add_command(commands: Any) -> None:
     )
     add_run_options(parser)
     add_bespoke_options(parser)
-    parser.add_argument("-q", "--quiet", action="store_true", help="show no progress bars")
+    add_quiet_option(parser)
     parser.set_defaults(run=_run)
 
 
@@ -45,8 +50,4 @@ def _run(options: argparse.Namespace) -> int:
     ]
     print(f"Ligands: {summary['ligands']}. Rotatable bonds: {', '.join(counts) or 'none'}.")
     print(f"Force field: {options.output / FORCE_FIELD}\nReport: {options.output / PAGE}")
-    if outcome.earlier:
-        print(f"The folder's earlier results are now in {outcome.earlier}")
-    for error in outcome.errors:
-        print(f"error: {error}", file=sys.stderr)
-    return 1 if outcome.errors else 0
+    return finish(outcome.earlier, outcome.errors)

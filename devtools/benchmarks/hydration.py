@@ -1,0 +1,121 @@
+"""Checks solvation free energies against published values, repeats and costlier settings."""
+
+import csv
+import dataclasses
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from datasets import read_charges, run_one_of
+from openff.toolkit import ForceField, Molecule, Quantity
+from openff.toolkit.typing.engines.smirnoff import LibraryChargeHandler
+from scipy import stats
+
+from openff_ml import HydrationSettings, hydrate
+from openff_ml.jobs import Runner
+from openff_ml.readers import canonical_smiles, from_smiles
+
+_VARIED = "CCO CCCC Cc1ccccc1 CC(N)=O c1ccncc1 COC(C)=O CN CCS Clc1ccccc1 COP(=O)(OC)OC"
+# Neither is among Sage's test molecules. The second's conformers differ between gas and water.
+_RIGID, _FLEXIBLE = "COC", "OCCO"
+
+
+def published(data: Path, runner: Runner) -> None:
+    """Prints the RMSD to the published values of Sage 2.2.1 with NAGL's charges."""
+    with (data / "properties/sage-calculated.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["charges"] == "nagl-ashgc"]
+    known = {_canonical(row["smiles"]): float(row["calc_dg_kcal_mol"]) for row in rows}
+    force_field, wanted = ForceField("openff-2.2.1.offxml"), map(_canonical, _VARIED.split())
+    charges = read_charges(data / "charges/freesolv-test.jsonl.gz")
+    by_smiles = {_canonical(row["mapped_smiles"]): row for row in charges}
+    for row in map(by_smiles.__getitem__, wanted):
+        molecule = Molecule.from_mapped_smiles(row["mapped_smiles"])
+        molecule.partial_charges = Quantity(row["charges"]["nagl_predicted"], "elementary_charge")
+        molecule._normalize_partial_charges()
+        library = LibraryChargeHandler.LibraryChargeType.from_molecule(molecule)
+        force_field["LibraryCharges"].add_parameter(parameter=library)
+    runner.cache.mkdir(parents=True, exist_ok=True)
+    force_field.to_file(str(path := runner.cache / "sage-nagl.offxml"))
+    found = _run(_VARIED.split(), runner, "published", force_field=str(path))
+    gaps = np.array([m["dg"] - known[m["smiles"]] for m in found])
+    for molecule, gap in zip(found, gaps, strict=True):
+        print("{smiles:16} {dg:6.2f} ± {uncertainty:.2f}".format(**molecule), f"{gap:+.2f}")
+    noise = np.sqrt(np.mean([m["uncertainty"] ** 2 for m in found]))
+    print(f"RMSD {np.sqrt(np.mean(gaps**2)):.2f}, of which noise is expected to give {noise:.2f}")
+    print(f"mean {gaps.mean():+.2f} ± {noise / np.sqrt(len(gaps)):.2f}")
+
+
+def repeats(data: Path, runner: Runner) -> None:
+    """Prints the scatter of independent repeats beside their error bars."""
+    for smiles, n in ((_RIGID, 12), (_FLEXIBLE, 8)):
+        found = [_run([smiles], runner, f"repeat-{k}", seed=k)[0] for k in range(n)]
+        values, errors = np.array([(m["dg"], m["uncertainty"]) for m in found]).T
+        scatter = values.std(ddof=1)
+        low, high = scatter * np.sqrt((n - 1) / stats.chi2.ppf([0.975, 0.025], n - 1))
+        print(
+            f"{smiles}: {values.mean():.3f} ± {scatter / np.sqrt(n):.3f}; scatter {scatter:.3f} "
+            f"({low:.3f} to {high:.3f}); error bars {np.sqrt(np.mean(errors**2)):.3f}"
+        )
+
+
+def savings(data: Path, runner: Runner) -> None:
+    """Undoes one saving at a time. `repeats` gives the value with all of them."""
+    for name, value in (("timestep", 2.0), ("cutoff", 0.9), ("box", 2.2)):
+        (found,) = _run([_RIGID], runner, name, uncertainty=0.12, **{name: value})
+        print(f"{name} {value}: {found['dg']:.2f} ± {found['uncertainty']:.2f}")
+
+
+def perturbation(data: Path, runner: Runner) -> None:
+    """Prints perturbed results beside direct ones, for other charges and other vdW terms."""
+    swollen = ForceField(HydrationSettings.force_field)
+    for parameter in swollen["vdW"].parameters:
+        if parameter.id in ("n2", "n3", "n16", "n18", "n19"):
+            parameter.epsilon *= 0.75
+            parameter.sigma *= 1.03
+    runner.cache.mkdir(parents=True, exist_ok=True)
+    swollen.to_file(str(path := runner.cache / "swollen.offxml"))
+    start = runner.cache / "repeat-0"
+    _run([_RIGID, _FLEXIBLE], runner, start.name)
+    for k, change in enumerate(({"charge_method": "gnn-am1"}, {"force_field": str(path)})):
+        runs = (
+            _run([_RIGID, _FLEXIBLE], runner, f"{name}-{k}", origin, **change)
+            for name, origin in (("perturbed", start), ("direct", None))
+        )
+        for short, long in zip(*runs, strict=True):
+            print(
+                "{smiles}: a change of {change:.2f} ± {change_uncertainty:.2f} gives".format(
+                    **short
+                ),
+                *("{dg:.2f} ± {uncertainty:.2f}".format(**result) for result in (short, long)),
+            )
+
+
+def signs(data: Path, runner: Runner) -> None:
+    """Prints the results for a tiny, a flexible and a bulky solute."""
+    for found in _run(["C", "CCCCCCO", "CC(C)CC(C)(C)C"], runner, "signs"):
+        print("{smiles:16} {dg:6.2f} ± {uncertainty:.2f}".format(**found))
+
+
+def _canonical(smiles: str) -> str:
+    return canonical_smiles(from_smiles(smiles))
+
+
+def _run(
+    smiles: list[str], runner: Runner, name: str, start: Path | None = None, **changes: Any
+) -> list[dict[str, Any]]:
+    began, settings = time.perf_counter(), dataclasses.replace(HydrationSettings(), **changes)
+    outcome = hydrate(
+        smiles,
+        runner.cache / name,
+        settings,
+        start_from=start,
+        workers=runner.workers,
+        progress=True,
+    )
+    print(f"{name}: {time.perf_counter() - began:.0f} s", *outcome.errors)
+    return outcome.molecules
+
+
+if __name__ == "__main__":
+    run_one_of(__doc__, published, repeats, savings, perturbation, signs)

@@ -1,0 +1,1 @@
+"""Measures any force field against experiment and quantum chemistry."""

@@ -1,0 +1,71 @@
+"""``openff-ml benchmark``."""
+
+import argparse
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from openff_ml.cli.hydration import add_hydration_options, hydration_arguments, warn_unconverged
+from openff_ml.cli.options import finish, positive_integer
+
+
+def add_command(commands: Any) -> None:
+    """Adds the command to the result of ``add_subparsers``."""
+    parser = commands.add_parser("benchmark", help="measure a force field against reference data")
+    kinds = parser.add_subparsers(title="benchmarks", metavar="KIND", required=True)
+
+    summary = "compare solvation free energies with experiment"
+    hydration = kinds.add_parser("hydration", help=summary, description=summary.capitalize())
+    hydration.add_argument(
+        "table",
+        type=Path,
+        metavar="TABLE",
+        help="FreeSolv, an Evaluator data set, or a table with columns smiles and expt",
+    )
+    hydration.add_argument("--subset", type=Path, metavar="FILE", help="the molecules to keep to")
+    _add_sample_option(hydration)
+    hydration.add_argument(
+        "--calculated", type=Path, metavar="CSV", help="score these values, and simulate nothing"
+    )
+    add_hydration_options(hydration)
+    hydration.set_defaults(run=_hydration)
+
+
+def _add_sample_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--sample", type=positive_integer, metavar="N", help="keep to so many, drawn at random"
+    )
+
+
+def _hydration(options: argparse.Namespace) -> int:
+    from openff_ml.benchmarks import hydration as benchmark
+    from openff_ml.hydration.pipeline import hydrate
+    from openff_ml.readers import smiles_record
+
+    arguments = hydration_arguments(options)
+    settings = arguments["settings"]
+    measured, errors = benchmark.choose_measurements(
+        options.table, settings, options.subset, options.sample
+    )
+    if options.calculated:
+        calculated, more = benchmark.read_calculated(options.calculated)
+        description = f"The values of {options.calculated.name}"
+    else:
+        outcome = hydrate([smiles_record(p.where, p.name, p.solute) for p in measured], **arguments)
+        warn_unconverged(outcome.molecules)
+        calculated = {m["smiles"]: (m["dg"], m["uncertainty"]) for m in outcome.molecules}
+        more, used = outcome.errors, outcome.settings
+        description = f"{used.force_field} with {used.charge_method} charges, in {used.solvent}"
+    report, earlier = benchmark.write_comparison(
+        measured, calculated, options.output, settings, description, errors + more
+    )
+    print(f"{len(report['molecules'])} of {len(measured)} molecules; kcal/mol, 95% intervals:")
+    _print_intervals(report["statistics"])
+    print(f"Report: {options.output / benchmark.PAGE}")
+    return finish(earlier, report["errors"])
+
+
+def _print_intervals(statistics: Mapping[str, Mapping[str, float | None]]) -> None:
+    for name, interval in statistics.items():
+        value, low, high = ("-" if x is None else f"{x:.3f}" for x in interval.values())
+        print(f"  {name:12}{value:>7}  [{low}, {high}]")

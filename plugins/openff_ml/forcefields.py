@@ -1,0 +1,75 @@
+"""Loads the SMIRNOFF force field that a user names, with the charges that they chose."""
+
+import functools
+
+from openff.toolkit import ForceField
+from openff.toolkit.utils.exceptions import OpenFFToolkitException
+from rdkit import Chem
+
+from openff_ani.geometry import Floats
+from openff_gnncharges.methods import VERSIONED, versioned_name
+from openff_gnncharges.predict import charge_molecule
+from openff_gnncharges.toolkit import register, with_charge_method
+from openff_ml import mm
+from openff_ml.errors import InputError
+from openff_ml.smirks import match_parameters
+
+OWN_CHARGES = "force-field"
+_DEFAULT_METHOD = "gnn-am1bcc"
+
+
+def load_force_field(name: str, charge_method: str | None) -> tuple[ForceField, str]:
+    """Returns a force field, and the versioned name of its charge method.
+
+    Args:
+        name: The name or path of a SMIRNOFF file.
+        charge_method: One of ours, or `OWN_CHARGES` to keep whatever the file has. None keeps the
+            file's if that is one of ours, and otherwise means ``gnn-am1bcc``.
+
+    Raises:
+        InputError: If either cannot be used.
+    """
+    register()
+    try:
+        force_field = ForceField(name)
+    except (OSError, ValueError, KeyError, OpenFFToolkitException) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"{name} cannot be the force field: {cause}") from None
+    if charge_method == OWN_CHARGES:
+        return force_field, OWN_CHARGES
+    try:
+        method = versioned_name(charge_method or _own_method(force_field) or _DEFAULT_METHOD)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if charge_method is None and _own_method(force_field):
+        return force_field, method
+    return with_charge_method(force_field, method), method
+
+
+def own_charges(force_field: ForceField, molecule: Chem.Mol, method: str) -> Floats | None:
+    """Returns a molecule's charges, or None if the force field lists them or has its own method.
+
+    Raises:
+        ValueError: If the force field or the method does not cover it, naming the atoms.
+    """
+    (matches,) = match_parameters(force_field, molecule, ["LibraryCharges"]).values()
+    listed = {atom for atoms in matches for atom in atoms}
+    is_ours = method != OWN_CHARGES and len(listed) < molecule.GetNumAtoms()
+    charges = charge_molecule(molecule, method, repeatable=True) if is_ours else None
+    mm.label(force_field, molecule)
+    return charges
+
+
+def _own_method(force_field: ForceField) -> str | None:
+    sections = set(force_field.registered_parameter_handlers)
+    if "ChargeIncrementModel" not in sections or "NAGLCharges" in sections:
+        return None
+    method = force_field["ChargeIncrementModel"].partial_charge_method
+    return str(method) if method in VERSIONED else None
+
+
+@functools.lru_cache(maxsize=4)
+def parse_force_field(text: str) -> ForceField:
+    """Returns the force field that a job carries as XML. It is shared, so never change it."""
+    register()
+    return ForceField(text)

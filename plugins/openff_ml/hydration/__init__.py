@@ -1,0 +1,1 @@
+"""Solvation free energies from alchemical simulations."""

@@ -1,0 +1,148 @@
+"""One molecule's calculation, as a chain of jobs that goes on until it is precise enough."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from openff_ani.units import KJ_PER_KCAL
+from openff_ml.hydration.analysis import Estimate, Samples, estimate
+from openff_ml.hydration.blending import N_BLENDS
+from openff_ml.hydration.exchange import STEPS_A_ROUND
+from openff_ml.hydration.planning import Plan
+from openff_ml.hydration.settings import HydrationSettings
+from openff_ml.hydration.stages import Exchange, Isolate, Solvate
+from openff_ml.jobs import Chain
+from openff_ml.readers import from_smiles
+from openff_ml.simulation.packing import liquid_edge
+from openff_ml.simulation.systems import BuildSystem, load_system, particle_table
+from openff_ml.storage import Arrays
+
+_ROUNDS_A_JOB = 40
+_FEWEST_ROUNDS = 120  # a shorter run cannot see its slow motions, and so underrates its error
+_FEWEST_BLENDING_ROUNDS = 80
+_LEAST_OVERLAP = 0.02
+_CHANGE_SHARE = 0.6  # of the target, for the error that a perturbation adds
+_N_CHECKPOINTS = 6
+
+Progress = Callable[[float, float], None]
+"""Is told the value and the error so far, in kcal/mol."""
+
+
+@dataclass(frozen=True)
+class Calculation:
+    """What is needed to decouple a solute, or to perturb it. Force fields are XML."""
+
+    plan: Plan
+    force_field: str
+    settings: HydrationSettings
+    progress: Progress
+
+    def decouple(self) -> Chain[dict[str, Any]]:
+        """Returns the solvation free energy, as a molecule of ``hydration.json`` has it."""
+        system = (yield self._build(self.force_field))["system"]
+        start = yield self._solvate(system, 0)
+        leg = yield from self._converge((system,), start, self.settings.uncertainty, 1)
+        return self._describe(system, start, leg["dg"], leg["uncertainty"], {"solution": leg})
+
+    def perturb(self, force_field: str, earlier: dict[str, Any]) -> Chain[dict[str, Any]]:
+        """Returns the same from what another force field gave, and the change in both phases."""
+        ends = (force_field, self.force_field)
+        wet, dry = [], []
+        for text in ends:
+            wet.append((yield self._build(text))["system"])
+            dry.append((yield BuildSystem(text, ((self.plan.solute, 1),), None))["system"])
+        target = _CHANGE_SHARE * self.settings.uncertainty
+        start = yield Isolate(tuple(dry), *self._common(2))
+        gas = yield from self._converge(tuple(dry), start, target / 3, 3)
+        start = yield self._solvate(wet[0], N_BLENDS)
+        solution = yield from self._converge(tuple(wet), start, target * math.sqrt(8 / 9), 4)
+        change = solution["dg"] - gas["dg"]
+        error = math.hypot(solution["uncertainty"], gas["uncertainty"])
+        total = (earlier["dg"] + change, math.hypot(earlier["uncertainty"], error))
+        result = self._describe(wet[1], start, *total, {"solution": solution, "gas": gas})
+        if earlier["doubts"]:
+            result["doubts"].append("The calculation that it starts from is unconverged.")
+        return result | {"change": round(change, 3), "change_uncertainty": round(error, 3)}
+
+    def _build(self, force_field: str) -> BuildSystem:
+        solvent = (self.plan.solvent.smiles, self.plan.n_solvent)
+        components = ((self.plan.solute, 1), solvent)
+        # OpenMM sizes its PME grid by this edge, and checks the cutoff against it.
+        edge = max(liquid_edge([solvent]), 2.1 * self.plan.solvent.conditions.cutoff)
+        return BuildSystem(force_field, components, edge)
+
+    def _common(self, *seed: int) -> tuple[Any, ...]:
+        return self.plan.solute, self.plan.solvent.conditions, (*self.plan.seed, *seed)
+
+    def _solvate(self, system: Any, n_coupled: int) -> Solvate:
+        solvent = (self.plan.solvent.smiles, self.plan.n_solvent)
+        return Solvate((system,), *self._common(0, n_coupled), solvent, n_coupled)
+
+    def _converge(
+        self, systems: tuple[Any, ...], last: Arrays, target: float, stream: int
+    ) -> Chain[dict[str, Any]]:
+        conditions = self.plan.solvent.conditions
+        kcal = conditions.kt / KJ_PER_KCAL
+        ns_a_round = len(last["edges"]) * STEPS_A_ROUND * conditions.timestep / 1000
+        most = max(int(self.settings.max_ns / ns_a_round), 4)
+        fewest = _FEWEST_ROUNDS if len(systems) == 1 else _FEWEST_BLENDING_ROUNDS
+        pieces: list[Arrays] = []
+        while True:
+            frames = {name: last[name] for name in ("positions", "velocities", "edges")}
+            n_rounds = min(_ROUNDS_A_JOB, most - _ROUNDS_A_JOB * len(pieces))
+            last = yield Exchange(systems, *self._common(stream, len(pieces)), frames, n_rounds)
+            pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
+            samples = Samples(*(np.concatenate([p[f] for p in pieces]) for f in Samples._fields))
+            found, n_rounds = estimate(samples.equilibrated()), len(samples.reduced)
+            self.progress(kcal * found.value, kcal * found.error)
+            is_settled = kcal * found.error <= target or found.least_overlap < _LEAST_OVERLAP
+            if n_rounds >= most or (is_settled and n_rounds >= fewest):
+                break
+        return {
+            "dg": round(kcal * found.value, 3),
+            "uncertainty": round(kcal * found.error, 3),
+            "dispersion_correction": round(kcal * found.correction, 3),
+            "doubts": _doubts(found, target / kcal, n_rounds >= fewest),
+            "ns": round(n_rounds * ns_a_round, 3),
+            "retries": int(sum(piece["retries"] for piece in pieces)),
+            "overlap": found.overlap.round(3).tolist(),
+            "convergence": _convergence(samples.equilibrated(), kcal, ns_a_round),
+        }
+
+    def _describe(
+        self, system: Any, start: Arrays, dg: float, error: float, legs: dict[str, Any]
+    ) -> dict[str, Any]:
+        n_atoms = from_smiles(self.plan.solute).GetNumAtoms()
+        return {
+            "smiles": self.plan.solute,
+            "dg": round(dg, 3),
+            "uncertainty": round(error, 3),
+            "doubts": list(dict.fromkeys(d for leg in legs.values() for d in leg.pop("doubts"))),
+            "charges": particle_table(load_system(system))[:n_atoms, 0].round(5).tolist(),
+            "n_solvent": self.plan.n_solvent,
+            "box_nm": round(float(start["edges"][-1]), 2),
+            "platform": str(start["platform"]),
+            "legs": legs,
+        }
+
+
+def _doubts(found: Estimate, target: float, is_long_enough: bool) -> list[str]:
+    if not is_long_enough:
+        return ["The run was too short to trust, and so is its uncertainty. Raise max_ns."]
+    if found.least_overlap < _LEAST_OVERLAP:
+        return ["Two neighbouring states hardly overlap, so the value may be far off."]
+    return ["It reached max_ns before the target uncertainty."] if found.error > target else []
+
+
+def _convergence(samples: Samples, kcal: float, ns_a_round: float) -> dict[str, list[float]]:
+    """Returns estimates from more and more of the first rounds, and of the last."""
+    ends = np.linspace(0, len(samples.reduced), _N_CHECKPOINTS + 1).round().astype(int)
+    ends = np.unique(ends[ends > 1])
+    result = {"ns": (ends * ns_a_round).round(4).tolist()}
+    for name, pieces in (("first", map(slice, ends)), ("last", (slice(-n, None) for n in ends))):
+        found = kcal * np.array([estimate(samples.take(rounds))[:2] for rounds in pieces])
+        result[name], result[f"{name}_uncertainty"] = found.T.round(3).tolist()
+    return result

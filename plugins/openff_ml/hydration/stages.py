@@ -1,0 +1,111 @@
+"""The jobs of a free energy calculation. Each is seeded, and carries all that it needs."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from openff_ml import __version__
+from openff_ml.hydration.blending import Blending
+from openff_ml.hydration.decoupling import Decoupling
+from openff_ml.hydration.exchange import Ladder, Turner, exchange, pack_frames, unpack_frames
+from openff_ml.readers import from_smiles
+from openff_ml.simulation.engine import Conditions, Frame, SimulationError, fastest_platform
+from openff_ml.simulation.packing import WATER, condense, scatter, shape
+from openff_ml.simulation.systems import load_system
+from openff_ml.storage import Arrays
+
+_WATER_STEPS, _SOLVENT_STEPS = 2000, 20_000
+_GROWTH_STEPS = 50  # for each state on the way
+_N_SHAKES, _SHAKE_STEPS = 5, 20
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the jobs share.
+
+    Attributes:
+        systems: Results of `BuildSystem`: one to decouple from, or two to blend.
+        solute: Its SMILES.
+        conditions: Those of the simulation.
+        seed: That of this job.
+    """
+
+    systems: tuple[Any, ...]
+    solute: str
+    conditions: Conditions
+    seed: tuple[int, ...]
+    version: str = dataclasses.field(default=__version__, kw_only=True)
+
+    def run(self) -> Arrays:
+        """Returns packed frames and anything else of the stage, or an ``error``."""
+        rng, solute = np.random.default_rng(self.seed), from_smiles(self.solute)
+        systems = [load_system(xml) for xml in self.systems]
+        try:
+            ladder: Ladder = (
+                Blending(systems, solute, self.conditions, rng)
+                if len(systems) > 1
+                else Decoupling(systems[0], solute, self.conditions, rng)
+            )
+            return self._simulate(ladder, Turner(solute, self.conditions.kt, rng), rng)
+        except SimulationError as error:
+            return {"error": np.array(str(error))}
+
+    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Solvate(Stage):
+    """Equilibrates the solvent, and grows a new conformer of the solute in it for each replica.
+
+    Attributes:
+        solvent: Its SMILES and count.
+        n_coupled: If not 0, make so many fully coupled frames, and not one for each state.
+    """
+
+    solvent: tuple[str, int]
+    n_coupled: int = 0
+
+    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
+        positions, edge = scatter([self.solvent], rng)
+        positions = np.concatenate([shape(self.solute), positions])
+        n_steps = _WATER_STEPS if self.solvent[0] == WATER else _SOLVENT_STEPS
+        ghost, frames = condense(ladder.couple(0), positions, edge, [self.solvent], n_steps), []
+        for state in [ladder.n_states - 1] * self.n_coupled or range(ladder.n_states):
+            for _ in range(_N_SHAKES):
+                simulation, ghost = ladder.enter(0, ghost)
+                ghost = turner.turn(simulation, ghost, ladder.n_turns(0))
+                ghost = simulation.advance(ghost, _SHAKE_STEPS)
+            frame = ghost
+            for place in np.linspace(0, state, 5 * state + 1)[1:]:
+                frame = ladder.couple(place).advance(frame, _GROWTH_STEPS // 5)
+            frames.append(simulation.thermalise(frame))
+        return pack_frames(frames) | {"platform": np.array(fastest_platform()[0].getName())}
+
+
+@dataclass(frozen=True)
+class Isolate(Stage):
+    """Makes a frame in the gas phase for each state."""
+
+    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
+        frame, frames = Frame(shape(self.solute), shape(self.solute), 1.0), []
+        for state, simulation in enumerate(ladder.simulations):
+            for _ in range(10 * _N_SHAKES):
+                frame = turner.turn(simulation, simulation.thermalise(frame), ladder.n_turns(state))
+                frame = simulation.advance(frame, _SHAKE_STEPS)
+            frames.append(frame)
+        return pack_frames(frames)
+
+
+@dataclass(frozen=True)
+class Exchange(Stage):
+    """Runs some rounds of replica exchange from packed frames."""
+
+    frames: Arrays
+    n_rounds: int
+
+    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
+        frames = unpack_frames(self.frames)
+        return exchange(ladder, turner, frames, self.n_rounds, self.conditions.kt, rng)

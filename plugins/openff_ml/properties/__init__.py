@@ -1,0 +1,1 @@
+"""Measured properties, as OpenFF Evaluator's data sets or plain tables."""

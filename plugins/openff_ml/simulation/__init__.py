@@ -1,0 +1,1 @@
+"""The one OpenMM set-up behind solvation free energies and liquid properties, in nm and kJ/mol."""

@@ -1,0 +1,145 @@
+"""Runs seeded dynamics on the fastest platform, and recovers from a blow-up."""
+
+import contextlib
+import functools
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import openmm
+
+from openff_ani.geometry import Floats
+
+GAS_CONSTANT = 0.00831446261815324  # kJ/mol/K
+_FRICTION = 1.0  # per ps
+_BAROSTAT_EVERY = 15  # steps; in a small box the volume is among the slowest motions
+_N_ATTEMPTS = 4
+_FASTEST_ATOM = 50.0  # nm/ps, some thirty times the thermal speed
+
+
+class SimulationError(ValueError):
+    """A simulation failed, and trying again did not help."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """A temperature in K, a pressure in bar, a time step in ps and a cutoff in nm."""
+
+    temperature: float
+    pressure: float
+    timestep: float
+    cutoff: float
+
+    @property
+    def kt(self) -> float:
+        """The thermal energy in kJ/mol."""
+        return GAS_CONSTANT * self.temperature
+
+
+class Frame(NamedTuple):
+    """``(n_particles, 3)`` positions, with whole molecules, and velocities in a cubic box."""
+
+    positions: Floats
+    velocities: Floats
+    edge: float
+
+
+class Simulation:
+    """A Langevin simulation, at constant pressure if the system is periodic.
+
+    Attributes:
+        context: OpenMM's, for parameters.
+        n_retries: How often a stretch of dynamics has had to be repeated.
+    """
+
+    def __init__(
+        self, system: openmm.System, conditions: Conditions, rng: np.random.Generator
+    ) -> None:
+        self._conditions, self._rng, self.n_retries = conditions, rng, 0
+        self._integrator = openmm.LangevinMiddleIntegrator(
+            conditions.temperature, _FRICTION, conditions.timestep
+        )
+        self._integrator.setRandomNumberSeed(self._seed())
+        # OpenMM runs a small molecule fastest without threads or a GPU.
+        platform, properties = openmm.Platform.getPlatformByName("Reference"), {}
+        if system.usesPeriodicBoundaryConditions():
+            barostat = openmm.MonteCarloBarostat(
+                conditions.pressure, conditions.temperature, _BAROSTAT_EVERY
+            )
+            barostat.setRandomNumberSeed(self._seed())
+            system.addForce(barostat)
+            platform, properties = fastest_platform()
+        self.context = openmm.Context(system, self._integrator, platform, properties)
+
+    def _seed(self) -> int:
+        return int(self._rng.integers(1, 2**31))
+
+    def place(self, frame: Frame, *, constrain: bool = False) -> None:
+        """Sets the box and the positions, and fits them to this system's constraints if asked."""
+        self.context.setPeriodicBoxVectors(*(frame.edge * np.eye(3)))
+        self.context.setPositions(frame.positions)
+        if constrain:
+            self.context.applyConstraints(1e-6)
+        self.context.computeVirtualSites()
+
+    def frame(self) -> Frame:
+        """Returns the present state."""
+        state = self.context.getState(getPositions=True, getVelocities=True)
+        return Frame(
+            state.getPositions(asNumpy=True)._value,
+            state.getVelocities(asNumpy=True)._value,
+            state.getPeriodicBoxVectors(asNumpy=True)._value[0, 0],
+        )
+
+    def thermalise(self, frame: Frame) -> Frame:
+        """Returns a frame that obeys the constraints, with new velocities."""
+        self.place(frame, constrain=True)
+        self.context.setVelocitiesToTemperature(self._conditions.temperature, self._seed())
+        return self.frame()
+
+    def energy(self, group: int | None = None) -> float:
+        """Returns the present potential energy of one force group, or of all."""
+        state = self.context.getState(getEnergy=True, groups=-1 if group is None else 1 << group)
+        return float(state.getPotentialEnergy()._value)
+
+    def advance(self, frame: Frame, n_steps: int) -> Frame:
+        """Runs dynamics. If that blows up, it starts again with new velocities and shorter steps.
+
+        Raises:
+            SimulationError: If every attempt fails.
+        """
+        for attempt in range(_N_ATTEMPTS):
+            cause = "the atoms flew apart"
+            try:
+                frame = self.thermalise(frame) if attempt else frame
+                self.place(frame)
+                self.context.setVelocities(frame.velocities)
+                self._integrator.setStepSize(self._conditions.timestep / 2**attempt)
+                self._integrator.step(n_steps * 2**attempt)
+                if np.abs((result := self.frame()).velocities).max() < _FASTEST_ATOM:
+                    return result
+            except openmm.OpenMMException as error:
+                cause = str(error).partition("  For more")[0].rstrip(".")
+            self.n_retries += 1
+        raise SimulationError(f"its simulation failed {_N_ATTEMPTS} times in a row: {cause}.")
+
+
+@functools.cache
+def fastest_platform() -> tuple[Any, dict[str, str]]:
+    """Returns the fastest platform that works here, and its properties."""
+    # Small boxes gain little from threads, so there is a process for each core instead. PME reads
+    # only this variable, and its helper threads cost less if they do not preempt the main one.
+    os.environ["OPENMM_CPU_THREADS"] = "1"
+    with contextlib.suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    probe = openmm.System()
+    probe.addParticle(1.0)
+    platforms = map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))
+    for platform in sorted(platforms, key=lambda platform: -platform.getSpeed()):
+        wanted = {"Threads": "1", "Precision": "mixed"}
+        properties = {k: v for k, v in wanted.items() if k in platform.getPropertyNames()}
+        with contextlib.suppress(openmm.OpenMMException):  # a GPU's plugin loads without the GPU
+            openmm.Context(probe, openmm.VerletIntegrator(1.0), platform, properties)
+            return platform, properties
+    raise SimulationError("OpenMM has no platform that works.")
