@@ -38,6 +38,7 @@ def minimise(
     *,
     held: ArrayLike = (),
     tethers: ArrayLike = 0.0,
+    start: Floats | None = None,
     tolerance: float = 2e-3,
     max_steps: int = 100,
 ) -> Minima:
@@ -49,6 +50,7 @@ def minimise(
         bonds: ``(n_bonds, 2)`` atoms.
         held: ``(n_held, 4)`` atoms of dihedrals that keep their starting values.
         tethers: Force constants, in kcal/mol/Å², of ½kr² restraints to the starting positions.
+        start: A better guess to start from. Restraints still refer to ``coordinates``.
         tolerance: A conformer has converged when a step is expected to gain less, in kcal/mol.
         max_steps: The most evaluations of each conformer.
     """
@@ -71,7 +73,7 @@ def minimise(
         slopes = _apply(jacobian, _apply(inverse, gradient))
         return _Points(x, energies, totals, values, slopes, jacobian, inverse)
 
-    best = visit(coordinates.copy(), np.arange(n))
+    best = visit(np.array(coordinates if start is None else start), np.arange(n))
     history = _History(n, len(internals.scales))
     limits, converged = np.full(n, _LARGEST_STEP), np.zeros(n, dtype=bool)
     active = np.arange(n)

@@ -6,12 +6,16 @@ import numpy as np
 import openmm
 from openff.toolkit import Molecule
 from rdkit import Chem
+from rdkit.Chem import rdMolTransforms
 
-from openff_ani.molecules import atomic_numbers, embed
+from openff_ani.minimise import minimise
+from openff_ani.molecules import atomic_numbers, bond_indices, embed
+from openff_gnncharges import predict_charges
 from openff_gnncharges.graph import to_graph
 from openff_gnncharges.training.am1 import am1_charges
 from openff_gnncharges.training.bcc import original_corrections
 from openff_gnncharges.training.symmetry import symmetrise, symmetry_classes
+from openff_ml import mm
 from openff_ml.readers import from_smiles
 
 ROOT = Path(__file__).parents[1]
@@ -76,3 +80,28 @@ def assert_runs(system, coordinates, picoseconds):
     energy, forces = energy_and_forces(context)
     assert np.isfinite(energy)
     assert np.abs(forces).max() < 1000
+
+
+def mm_records(force_field, smiles, dihedral=None, n_conformers=1):
+    """Returns SDF of a force field's own minima, or of its relaxed scan of a dihedral."""
+    molecule = embed(from_smiles(smiles), n_conformers, seed=7)
+    (charges,) = predict_charges([molecule])
+    system = mm.build_system(force_field, molecule, mm.label(force_field, molecule), charges)
+    starts, conformer = (
+        [c.GetPositions() for c in molecule.GetConformers()],
+        molecule.GetConformer(),
+    )
+    if dihedral:
+        starts.clear()
+        for angle in range(-165, 180, 30):
+            rdMolTransforms.SetDihedralDeg(conformer, *dihedral, angle)
+            starts.append(conformer.GetPositions())
+        molecule.SetProp("dihedral", " ".join(map(str, dihedral)))
+    molecule.SetProp("scan_id" if dihedral else "mol_id", smiles)
+    bonds, held, records = bond_indices(molecule), dihedral or (), []
+    minima = minimise(system.evaluate, np.array(starts), bonds, held=held, tolerance=1e-7)
+    for positions, energy in zip(*minima[:2], strict=True):
+        conformer.SetPositions(positions)
+        molecule.SetProp("energy_kcal_mol", f"{energy:.5f}")
+        records.append(Chem.SDWriter.GetText(molecule))
+    return "".join(records)

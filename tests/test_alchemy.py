@@ -17,9 +17,15 @@ from openff_ml.hydration import stages
 from openff_ml.hydration.analysis import Samples, estimate
 from openff_ml.hydration.blending import Blending
 from openff_ml.hydration.decoupling import Decoupling
-from openff_ml.hydration.exchange import Turner, shuffle, unpack_frames
+from openff_ml.hydration.exchange import Turner, shuffle
 from openff_ml.readers import from_smiles
-from openff_ml.simulation.engine import Conditions, Frame, Simulation, SimulationError
+from openff_ml.simulation.engine import (
+    Conditions,
+    Frame,
+    Simulation,
+    SimulationError,
+    unpack_frames,
+)
 from openff_ml.simulation.packing import liquid_edge, shape
 from openff_ml.simulation.systems import BuildSystem, find_force, load_system
 

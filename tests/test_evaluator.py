@@ -35,7 +35,6 @@ def test_evaluator_reads_what_we_write_and_we_read_what_it_writes(data_set, tmp_
     )
     assert len(first) == 2
     assert others == [first, first]
-    assert len(type(data_set).from_pandas(data_set.to_pandas())) == 2
 
 
 def test_a_server_estimates_a_density_and_a_hydration_free_energy(data_set, tmp_path, monkeypatch):

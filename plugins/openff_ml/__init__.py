@@ -6,25 +6,37 @@ from typing import TYPE_CHECKING, Any
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
 from openff_ml.hydration.settings import HydrationSettings
+from openff_ml.refit.settings import ValenceSettings, VdwSettings
 
 if TYPE_CHECKING:
     from openff_ml.bespoke.pipeline import Outcome, parameterize
     from openff_ml.bespoke.single import scan_bond
     from openff_ml.hydration.pipeline import Hydration, hydrate
+    from openff_ml.refit.report import Refit
+    from openff_ml.refit.valence import refit_valence
+    from openff_ml.refit.vdw import refit_vdw
 
 __all__ = [
     "Hydration",
     "HydrationSettings",
     "InputError",
     "Outcome",
+    "Refit",
     "Settings",
+    "ValenceSettings",
+    "VdwSettings",
     "hydrate",
     "parameterize",
+    "refit_valence",
+    "refit_vdw",
     "scan_bond",
 ]
 __version__ = "0.1.0"
 
 _MODULE_OF = {
+    "Refit": "refit.report",
+    "refit_valence": "refit.valence",
+    "refit_vdw": "refit.vdw",
     "Hydration": "hydration.pipeline",
     "hydrate": "hydration.pipeline",
     "Outcome": "bespoke.pipeline",

@@ -46,6 +46,15 @@ def load_force_field(name: str, charge_method: str | None) -> tuple[ForceField, 
     return with_charge_method(force_field, method), method
 
 
+def load_with_our_charges(name: str, charge_method: str | None) -> tuple[ForceField, str]:
+    """Does the same for a fit, which needs our charges and terms that `MMSystem` has."""
+    if charge_method == OWN_CHARGES:
+        raise InputError("A fit needs one of our charge methods.")
+    force_field, method = load_force_field(name, charge_method)
+    mm.check_supported(force_field, name)
+    return force_field, method
+
+
 def own_charges(force_field: ForceField, molecule: Chem.Mol, method: str) -> Floats | None:
     """Returns a molecule's charges, or None if the force field lists them or has its own method.
 

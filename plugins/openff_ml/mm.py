@@ -66,6 +66,26 @@ class MMSystem:
             forces -= owners @ (slopes * derivative[:, :, None, None]).reshape(len(values), -1, 3)
         return energies, forces
 
+    def by_parameters(
+        self, coordinates: Floats
+    ) -> Iterator[tuple[Floats, Floats, Indices, Floats]]:
+        """Yields derivatives by the bonds' k and length, the angles' two, and the torsions' k.
+
+        Yields:
+            Those of each term's energy and of its slope, as ``(n_conformers, n_terms)``; the terms'
+            atoms; and the derivatives of their distances or angles by those atoms' positions.
+        """
+        for terms, measure, form in (
+            (self.bonds, distances, _harmonic),
+            (self.angles, angles, _harmonic),
+            (self.torsions, dihedrals, _periodic),
+        ):
+            (values, slopes), k = measure(coordinates, terms.atoms), terms.values[0]
+            by_k = form(values, np.vstack([np.ones_like(k), terms.values[1:]]))
+            yield *by_k, terms.atoms, slopes
+            if form is _harmonic:
+                yield -k * by_k[1], np.broadcast_to(-k, values.shape), terms.atoms, slopes
+
 
 def check_supported(force_field: ForceField, name: str) -> None:
     """Raises `InputError` if a force field has terms that `MMSystem` would get wrong."""
@@ -117,14 +137,12 @@ def build_system(
         for atoms, p in labels["Angles"].items()
     ]
     torsions = [
-        (atoms, term)
-        for atoms, p in labels["ProperTorsions"].items()
-        for term in fourier_terms(p, 1)
+        (
+            atoms,
+            (_value(p.k[k], "kcal/mol") / divisor, p.periodicity[k], _value(p.phase[k], "radian")),
+        )
+        for _, atoms, p, k, divisor in torsion_terms(labels)
     ]
-    for (a, centre, b, c), p in labels["ImproperTorsions"].items():
-        # SMIRNOFF shares an improper among the three cyclic orders of its outer atoms.
-        for outer in ((a, b, c), (b, c, a), (c, a, b)):
-            torsions += [((centre, *outer), term) for term in fourier_terms(p, 3)]
 
     types = [labels["vdW"][(i,)] for i in range(len(charges))]
     sigmas = np.array([_value(p.sigma, "angstrom") for p in types])
@@ -143,14 +161,16 @@ def build_system(
     )
 
 
-def fourier_terms(parameter: Any, default_divisor: float) -> list[Cosine]:
-    """Returns the terms of a torsion."""
-    divisors = parameter.idivf or [default_divisor] * len(parameter.k)
-    columns = (parameter.k, divisors, parameter.periodicity, parameter.phase)
-    return [
-        (_value(k, "kcal/mol") / divisor, n, _value(phase, "radian"))
-        for k, divisor, n, phase in zip(*columns, strict=True)
-    ]
+def torsion_terms(labels: Labels) -> Iterator[tuple[str, tuple[int, ...], Any, int, float]]:
+    """Yields each cosine's section, atoms, parameter, place in that, and what divides its k."""
+    for atoms, p in labels["ProperTorsions"].items():
+        for k, divisor in enumerate(p.idivf or [1] * len(p.k)):
+            yield "ProperTorsions", atoms, p, k, divisor
+    for (a, centre, b, c), p in labels["ImproperTorsions"].items():
+        # SMIRNOFF shares an improper among the three cyclic orders of its outer atoms.
+        for outer in ((a, b, c), (b, c, a), (c, a, b)):
+            for k, divisor in enumerate(p.idivf or [3] * len(p.k)):
+                yield "ImproperTorsions", (centre, *outer), p, k, divisor
 
 
 def make_terms(

@@ -96,7 +96,7 @@ def write_comparison(
     """
     if not (measured := [p for p in measured if p.solute in calculated]):
         raise InputError("No molecule has both a measured and a calculated value.")
-    molecules = [
+    molecules: list[dict[str, Any]] = [
         {
             "name": p.name,
             "smiles": p.solute,

@@ -16,9 +16,9 @@ from openff_ml.bespoke.regression import Block, regress
 from openff_ml.bespoke.rotors import Quartet, Rotor
 from openff_ml.bespoke.settings import Settings
 from openff_ml.jobs import Runner
+from openff_ml.relaxation import profile_weights
 from openff_ml.storage import Arrays
 
-_HALF_WEIGHT_AT = 10.0  # kcal/mol above the minimum
 _WORTHWHILE_SHARE = 0.9  # of the RMSE; a fit that leaves more is not kept
 _SLACK = 0.05  # kcal/mol; what other bonds' new terms may add to the RMSE of one that has none
 _N_ROUNDS = 2  # energies are linear in the amplitudes at fixed geometry, which barely follows
@@ -152,7 +152,8 @@ class _Fit:
         columns, design = self._cosines.design(view, relaxed["coordinates"])
         reference = baseline.scan["energies"]
         gaps = reference - relaxed["energies"] + design @ self.amplitudes[columns]
-        weights = baseline.usable / (1 + (reference / _HALF_WEIGHT_AT) ** 2)
+        # A point that is left out may lie far below the rest, whose minimum is zero.
+        weights = baseline.usable * profile_weights(reference.clip(min=0))
         return Block(columns, design, gaps, weights)
 
     def _is_worse(self, view: View, energies: Floats) -> bool:

@@ -11,7 +11,6 @@ from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
 from tqdm import tqdm
 
-from openff_ml import mm
 from openff_ml.bespoke.assembly import add_ligands
 from openff_ml.bespoke.fitting import fit_torsions
 from openff_ml.bespoke.ligands import prepare_ligand
@@ -21,7 +20,7 @@ from openff_ml.bespoke.report import make_report
 from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
-from openff_ml.forcefields import OWN_CHARGES, load_force_field
+from openff_ml.forcefields import load_with_our_charges
 from openff_ml.jobs import Runner
 from openff_ml.readers import Source, read_sources
 from openff_ml.references import Reference
@@ -103,8 +102,5 @@ def parameterize(
 def resolve(settings: Settings) -> tuple[Settings, ForceField, Reference]:
     """Returns settings with the versioned charge method, their base and their reference."""
     reference = Reference.find(settings.reference)
-    if settings.charge_method == OWN_CHARGES:
-        raise InputError("A bespoke fit needs one of our charge methods.")
-    force_field, method = load_force_field(settings.force_field, settings.charge_method)
-    mm.check_supported(force_field, settings.force_field)
+    force_field, method = load_with_our_charges(settings.force_field, settings.charge_method)
     return dataclasses.replace(settings, charge_method=method), force_field, reference

@@ -18,7 +18,7 @@ from openff_ml.readers import from_smiles
 from openff_ml.relaxation import Relax
 from openff_ml.storage import Arrays
 
-_USABLE_SHARE = 2 / 3
+USABLE_SHARE = 2 / 3
 
 
 class Baseline(NamedTuple):
@@ -41,7 +41,7 @@ class Baseline(NamedTuple):
     @property
     def is_trusted(self) -> bool:
         """Whether enough of its points are usable."""
-        return bool(self.usable.mean() >= _USABLE_SHARE)
+        return bool(self.usable.mean() >= USABLE_SHARE)
 
     @property
     def error(self) -> float:
@@ -87,9 +87,14 @@ def relax_scans(
     baselines = {}
     for smiles, relaxed in zip(jobs, runner.run(list(jobs.values()), "Comparing"), strict=True):
         scan = scans[smiles]
-        usable = scan["converged"] & scan["intact"] & (scan["uncertainty"] <= settings.max_spread)
+        usable = usable_points(scan, settings.max_spread)
         baselines[smiles] = Baseline(jobs[smiles], charges[smiles], scan, usable, relaxed)
     return baselines, failures
+
+
+def usable_points(scan: Arrays, max_spread: float) -> NDArray[np.bool_]:
+    """Says which points of a scan can be trusted."""
+    return np.asarray(scan["converged"] & scan["intact"] & (scan["uncertainty"] <= max_spread))
 
 
 def rmse(energies: Floats, reference: Floats, usable: NDArray[np.bool_]) -> float:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from openff_ml import __version__
-from openff_ml.cli import benchmark, charges, hydration, parameterize, scan, train
+from openff_ml.cli import benchmark, charges, hydration, parameterize, refit, scan, train
 from openff_ml.errors import InputError
 
 
@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"openff-ml {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (parameterize, scan, charges, hydration, benchmark, train):
+    for module in (parameterize, scan, charges, hydration, refit, benchmark, train):
         module.add_command(commands)
     options = parser.parse_args(arguments)
     try:

@@ -6,7 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from openff_ml.cli.hydration import add_hydration_options, hydration_arguments, warn_unconverged
-from openff_ml.cli.options import finish, positive_integer
+from openff_ml.cli.options import (
+    add_force_field_options,
+    add_quiet_option,
+    add_run_options,
+    finish,
+    positive_integer,
+    run_arguments,
+)
 
 
 def add_command(commands: Any) -> None:
@@ -29,6 +36,18 @@ def add_command(commands: Any) -> None:
     )
     add_hydration_options(hydration)
     hydration.set_defaults(run=_hydration)
+
+    for kind, summary in (
+        ("torsions", "compare relaxed torsion profiles with quantum chemistry"),
+        ("conformers", "compare the energies and shapes of minimised conformers with it"),
+    ):
+        structures = kinds.add_parser(kind, help=summary, description=summary.capitalize())
+        structures.add_argument("data", nargs="+", type=Path, metavar="DATA", help="SDF files")
+        _add_sample_option(structures)
+        add_force_field_options(structures)
+        add_run_options(structures)
+        add_quiet_option(structures)
+        structures.set_defaults(run=_structures, kind=kind)
 
 
 def _add_sample_option(parser: argparse.ArgumentParser) -> None:
@@ -65,7 +84,24 @@ def _hydration(options: argparse.Namespace) -> int:
     return finish(earlier, report["errors"])
 
 
+def _structures(options: argparse.Namespace) -> int:
+    from openff_ml.benchmarks.structures import PAGE, benchmark_structures
+
+    report, earlier = benchmark_structures(
+        options.kind,
+        options.data,
+        force_field=options.force_field,
+        charge_method=options.charge_method,
+        sample=options.sample,
+        **run_arguments(options),
+    )
+    print(f"{report['description']}; the mean of {len(report['molecules'])}, with 95% intervals:")
+    _print_intervals(report["statistics"])
+    print(f"Report: {options.output / PAGE}")
+    return finish(earlier, report["errors"])
+
+
 def _print_intervals(statistics: Mapping[str, Mapping[str, float | None]]) -> None:
     for name, interval in statistics.items():
         value, low, high = ("-" if x is None else f"{x:.3f}" for x in interval.values())
-        print(f"  {name:12}{value:>7}  [{low}, {high}]")
+        print(f"  {name:14}{value:>7}  [{low}, {high}]")

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from openff_ml.cli.options import add_quiet_option, add_run_options, finish
+from openff_ml.cli.options import add_quiet_option, add_run_options, finish, run_arguments
 from openff_ml.errors import InputError
 from openff_ml.hydration.settings import HydrationSettings
 
@@ -72,14 +72,7 @@ def hydration_arguments(options: argparse.Namespace) -> dict[str, Any]:
         settings = dataclasses.replace(settings, **given)
     except ValueError as error:
         raise InputError(str(error)) from None
-    return {
-        "directory": options.output,
-        "settings": settings,
-        "start_from": folder,
-        "workers": options.workers,
-        "scheduler": options.scheduler,
-        "progress": not options.quiet,
-    }
+    return run_arguments(options) | {"settings": settings, "start_from": folder}
 
 
 def warn_unconverged(molecules: list[dict[str, Any]]) -> None:

@@ -4,6 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
@@ -23,6 +24,48 @@ def add_run_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="a Dask scheduler whose workers to use instead"
     )
+
+
+def run_arguments(options: argparse.Namespace) -> dict[str, Any]:
+    """Returns those options and ``--quiet`` as the Python functions take them."""
+    where = {"workers": options.workers, "scheduler": options.scheduler}
+    return {"directory": options.output, "progress": not options.quiet} | where
+
+
+def add_force_field_options(parser: argparse.ArgumentParser) -> None:
+    """Adds what `load_force_field` takes."""
+    parser.add_argument(
+        "--force-field",
+        default=Settings.force_field,
+        metavar="OFFXML",
+        help="a SMIRNOFF force field (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--charge-method",
+        metavar="NAME",
+        help="the charge method (default: its own if that is one of ours, else gnn-am1bcc)",
+    )
+
+
+def add_set_option(parser: argparse.ArgumentParser, example: str, page: str) -> None:
+    """Adds what `apply_settings` takes."""
+    meaning = f"change a setting, such as {example}; {page} lists them"
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help=meaning)
+
+
+def add_exclude_option(parser: argparse.ArgumentParser) -> None:
+    """Adds what `read_excluded` reads."""
+    parser.add_argument(
+        "--exclude", type=Path, metavar="FILE", help="InChIKeys, or first blocks, never to train on"
+    )
+
+
+def read_excluded(options: argparse.Namespace) -> frozenset[str]:
+    """Returns the first block of each InChIKey to exclude."""
+    from openff_ml.readers import read_text
+
+    keys = read_text(options.exclude).upper().split() if options.exclude else []
+    return frozenset(key[:14] for key in keys)
 
 
 def add_output_option(parser: argparse.ArgumentParser) -> None:

@@ -9,6 +9,7 @@ from openff_ml.cli.options import (
     add_run_options,
     bespoke_settings,
     finish,
+    run_arguments,
 )
 
 _OUTCOMES = {
@@ -37,12 +38,7 @@ def _run(options: argparse.Namespace) -> int:
     from openff_ml.bespoke.pipeline import FORCE_FIELD, PAGE, parameterize
 
     outcome = parameterize(
-        options.ligands,
-        options.output,
-        bespoke_settings(options),
-        workers=options.workers,
-        scheduler=options.scheduler,
-        progress=not options.quiet,
+        options.ligands, settings=bespoke_settings(options), **run_arguments(options)
     )
     summary = outcome.report["summary"]
     counts = [

@@ -6,9 +6,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from openff_ml.cli.options import add_run_options
+from openff_ml.cli.options import add_exclude_option, add_run_options, add_set_option, read_excluded
 from openff_ml.errors import InputError
-from openff_ml.training.settings import AniRecipe, ChargeRecipe, apply_settings
+from openff_ml.settings import apply_settings
+from openff_ml.training.settings import AniRecipe, ChargeRecipe
 
 
 def add_command(commands: Any) -> None:
@@ -50,16 +51,8 @@ def _add_model(models: Any, name: str, summary: str, n_files: str) -> argparse.A
         "files", nargs=n_files, type=Path, metavar="MOLECULES", help="SMILES or SDF files"
     )
     add_run_options(parser)
-    parser.add_argument(
-        "--exclude", type=Path, metavar="FILE", help="InChIKeys, or first blocks, never to train on"
-    )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="NAME=VALUE",
-        help="change a setting, such as n_steps=2000; docs/training.md lists them",
-    )
+    add_exclude_option(parser)
+    add_set_option(parser, "n_steps=2000", "docs/training.md")
     return parser
 
 
@@ -68,7 +61,7 @@ def _add_files(parser: argparse.ArgumentParser, flag: str, meaning: str) -> None
 
 
 def _read_inputs(options: argparse.Namespace) -> tuple[list[str], frozenset[str]]:
-    from openff_ml.readers import read_records, read_text
+    from openff_ml.readers import read_records
 
     smiles = set()
     for path in options.files:
@@ -77,8 +70,7 @@ def _read_inputs(options: argparse.Namespace) -> tuple[list[str], frozenset[str]
                 smiles.add(record.smiles())
             except InputError as error:
                 print(f"skipped: {record.where}: {error}", file=sys.stderr)
-    keys = read_text(options.exclude).upper().split() if options.exclude else []
-    return sorted(smiles), frozenset(key[:14] for key in keys)
+    return sorted(smiles), read_excluded(options)
 
 
 def _runner(options: argparse.Namespace) -> Any:

@@ -16,6 +16,7 @@ from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.hydration.stages import Exchange, Isolate, Solvate
 from openff_ml.jobs import Chain
 from openff_ml.readers import from_smiles
+from openff_ml.simulation.engine import Conditions
 from openff_ml.simulation.packing import liquid_edge
 from openff_ml.simulation.systems import BuildSystem, load_system, particle_table
 from openff_ml.storage import Arrays
@@ -74,7 +75,7 @@ class Calculation:
         edge = max(liquid_edge([solvent]), 2.1 * self.plan.solvent.conditions.cutoff)
         return BuildSystem(force_field, components, edge)
 
-    def _common(self, *seed: int) -> tuple[Any, ...]:
+    def _common(self, *seed: int) -> tuple[str, Conditions, tuple[int, ...]]:
         return self.plan.solute, self.plan.solvent.conditions, (*self.plan.seed, *seed)
 
     def _solvate(self, system: Any, n_coupled: int) -> Solvate:

@@ -8,7 +8,7 @@ from rdkit import Chem
 from scipy.spatial.transform import Rotation
 
 from openff_ani.geometry import Floats, Indices
-from openff_ml.simulation.engine import Frame, Simulation
+from openff_ml.simulation.engine import Frame, Simulation, pack_frames
 from openff_ml.storage import Arrays
 
 STEPS_A_ROUND = 40  # any fewer, and the energies of other states cost more than they tell
@@ -28,7 +28,7 @@ class Ladder(Protocol):
     """
 
     n_states: int
-    simulations: Sequence[Simulation]
+    simulations: list[Simulation]
 
     def enter(self, state: int, frame: Frame) -> tuple[Simulation, Frame]:
         """Returns a simulation that is set to a state, and the frame as that state has it."""
@@ -77,18 +77,6 @@ class Turner:
         return frame
 
 
-def pack_frames(frames: Sequence[Frame]) -> Arrays:
-    """Returns a frame for each state as arrays."""
-    positions, velocities, edges = map(np.array, zip(*frames, strict=True))
-    return {"positions": positions, "velocities": velocities.astype(np.float32), "edges": edges}
-
-
-def unpack_frames(arrays: Arrays) -> list[Frame]:
-    """Undoes `pack_frames`."""
-    columns = (arrays["positions"], arrays["velocities"].astype(np.float64), arrays["edges"])
-    return [Frame(*row) for row in zip(*columns, strict=True)]
-
-
 def exchange(
     ladder: Ladder,
     turner: Turner,
@@ -118,7 +106,7 @@ def exchange(
         sources[round_] = shuffle(reduced[round_], rng)
         frames = [frames[k] for k in sources[round_]]
     retries = np.array(sum(simulation.n_retries for simulation in ladder.simulations))
-    samples = {"reduced": reduced, "corrections": corrections, "sources": sources}
+    samples: Arrays = {"reduced": reduced, "corrections": corrections, "sources": sources}
     return pack_frames(frames) | samples | {"retries": retries}
 
 

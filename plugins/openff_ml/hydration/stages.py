@@ -9,9 +9,16 @@ import numpy as np
 from openff_ml import __version__
 from openff_ml.hydration.blending import Blending
 from openff_ml.hydration.decoupling import Decoupling
-from openff_ml.hydration.exchange import Ladder, Turner, exchange, pack_frames, unpack_frames
+from openff_ml.hydration.exchange import Ladder, Turner, exchange
 from openff_ml.readers import from_smiles
-from openff_ml.simulation.engine import Conditions, Frame, SimulationError, fastest_platform
+from openff_ml.simulation.engine import (
+    Conditions,
+    Frame,
+    SimulationError,
+    fastest_platform,
+    pack_frames,
+    unpack_frames,
+)
 from openff_ml.simulation.packing import WATER, condense, scatter, shape
 from openff_ml.simulation.systems import load_system
 from openff_ml.storage import Arrays

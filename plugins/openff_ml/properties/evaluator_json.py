@@ -18,6 +18,9 @@ from openff_ml.properties.records import (
     conversion,
 )
 
+# Evaluator writes a phase in either way, by its version.
+_LIQUID = 2
+_TAGGED_LIQUID = {"@type": "openff.evaluator.datasets.datasets.PropertyPhase", "value": _LIQUID}
 _MODULES = {SOLVATION: "solvation", DENSITY: "density", MIXING: "enthalpy"}
 
 
@@ -29,8 +32,9 @@ def json_entries(path: Path, text: str) -> Entries:
         entries = list(contents["entries" if is_sages else "properties"])
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise InputError(f"{path}: this is not an Evaluator data set: {error}") from None
+    parse: Any = dict if is_sages else _from_evaluator
     for number, entry in enumerate(entries, 1):
-        yield f"record {number}", functools.partial(dict if is_sages else _from_evaluator, entry)
+        yield f"record {number}", functools.partial(parse, entry)
 
 
 def _from_evaluator(entry: dict[str, Any]) -> dict[str, Any]:
@@ -49,18 +53,18 @@ def _from_evaluator(entry: dict[str, Any]) -> dict[str, Any]:
     state, unit, error = (
         entry["thermodynamic_state"],
         entry["value"]["unit"],
-        entry.get("uncertainty"),
+        entry.get("uncertainty") or {},
     )
     return {
         "id": entry.get("id"),
         "property_type": entry["@type"].rpartition(".")[2],
-        "phase": {2: "liquid"}.get(entry["phase"]["value"], "not just liquid"),
+        "phase": "liquid" if entry["phase"] in (_LIQUID, _TAGGED_LIQUID) else "not just liquid",
         "temperature": magnitude(state["temperature"], "K"),
         "pressure": magnitude(state["pressure"], "kPa"),
         "components": components,
         "value": entry["value"]["value"],
         "unit": unit,
-        "std_error": magnitude(error, unit) if "value" in (error or {}) else None,
+        "std_error": magnitude(error, unit) if "value" in error else None,
         "doi": entry.get("source", {}).get("doi"),
     }
 
@@ -101,7 +105,7 @@ def to_evaluator_json(properties: Iterable[Property]) -> str:
             # Evaluator needs distinct identifiers, and makes folders of them.
             id=f"{number}-{re.sub('[^A-Za-z0-9]+', '-', p.name)[:40]}",
             substance=substance,
-            phase=typed("datasets.datasets.PropertyPhase", value=2),
+            phase=_TAGGED_LIQUID,
             thermodynamic_state=typed("thermodynamics.ThermodynamicState", **state),
             value=quantity(p.value, UNITS[p.kind]),
             source=typed("datasets.provenance.MeasurementSource", **source),

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 import openmm
 
 from openff_ani.geometry import Floats
+from openff_ml.storage import Arrays
 
 GAS_CONSTANT = 0.00831446261815324  # kJ/mol/K
 _FRICTION = 1.0  # per ps
@@ -45,6 +47,18 @@ class Frame(NamedTuple):
     edge: float
 
 
+def pack_frames(frames: Sequence[Frame]) -> Arrays:
+    """Returns some frames as arrays."""
+    positions, velocities, edges = map(np.array, zip(*frames, strict=True))
+    return {"positions": positions, "velocities": velocities.astype(np.float32), "edges": edges}
+
+
+def unpack_frames(arrays: Arrays) -> list[Frame]:
+    """Undoes `pack_frames`."""
+    columns = (arrays["positions"], arrays["velocities"].astype(np.float64), arrays["edges"])
+    return [Frame(*row) for row in zip(*columns, strict=True)]
+
+
 class Simulation:
     """A Langevin simulation, at constant pressure if the system is periodic.
 
@@ -62,15 +76,15 @@ class Simulation:
         )
         self._integrator.setRandomNumberSeed(self._seed())
         # OpenMM runs a small molecule fastest without threads or a GPU.
-        platform, properties = openmm.Platform.getPlatformByName("Reference"), {}
+        platform: Sequence[Any] = [openmm.Platform.getPlatformByName("Reference")]
         if system.usesPeriodicBoundaryConditions():
             barostat = openmm.MonteCarloBarostat(
                 conditions.pressure, conditions.temperature, _BAROSTAT_EVERY
             )
             barostat.setRandomNumberSeed(self._seed())
             system.addForce(barostat)
-            platform, properties = fastest_platform()
-        self.context = openmm.Context(system, self._integrator, platform, properties)
+            platform = fastest_platform()
+        self.context = openmm.Context(system, self._integrator, *platform)
 
     def _seed(self) -> int:
         return int(self._rng.integers(1, 2**31))

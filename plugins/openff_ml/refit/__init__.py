@@ -1,0 +1,1 @@
+"""Refits the vdW and valence terms of a whole force field."""

@@ -1,0 +1,182 @@
+"""From quantum-chemical geometries and scans to a force field with new valence terms."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from openff.toolkit import ForceField
+
+from openff_gnncharges.predict import charge_molecule
+from openff_ml.bespoke.ligands import prepare_ligand
+from openff_ml.bespoke.profiles import USABLE_SHARE, usable_points
+from openff_ml.bespoke.rotors import Rotor, quartets_around
+from openff_ml.bespoke.scanning import scan_fragments
+from openff_ml.bespoke.settings import Settings
+from openff_ml.errors import InputError
+from openff_ml.forcefields import load_with_our_charges, parse_force_field
+from openff_ml.geometries import Entry, is_held_out, read_entries, skeleton_key
+from openff_ml.jobs import Runner, batches
+from openff_ml.readers import Source, from_smiles, read_sources
+from openff_ml.references import Reference
+from openff_ml.refit.forcebalance import write_valence_inputs
+from openff_ml.refit.parameters import Key, Parameters
+from openff_ml.refit.report import Refit, compare_errors, write_refit
+from openff_ml.refit.settings import ValenceSettings
+from openff_ml.refit.valence_fit import Point, ValenceFit
+from openff_ml.refit.valence_targets import Target, make_target, valence_keys
+from openff_ml.storage import claim
+
+MAX_SCANNED = 100_000
+_SHOWN = (
+    ("torsion profiles", "kcal/mol", 1.0),
+    ("bonds", "Å", 1.0),
+    ("angles", "°", np.degrees(1)),
+    ("dihedrals", "°", np.degrees(1)),
+)
+
+
+def refit_valence(
+    data: Iterable[Source],
+    directory: str | os.PathLike[str],
+    settings: ValenceSettings | None = None,
+    *,
+    scan: Sequence[Source] = (),
+    exclude: frozenset[str] = frozenset(),
+    inputs_only: bool = False,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = False,
+) -> Refit | list[str]:
+    """Writes ``force-field.offxml``, ``refit.html`` and ``refit.json``. Running again resumes.
+
+    Args:
+        data: SDF files of optimised geometries and torsion scans: see `read_entries`.
+        directory: The output folder.
+        settings: What to start from and how to fit; the defaults of `ValenceSettings` if None.
+        scan: Files of molecules, or SMILES, whose rotatable bonds to scan and fit as well.
+        exclude: The first InChIKey blocks of molecules to leave out.
+        inputs_only: Write the problem as ForceBalance's inputs instead, and fit nothing.
+        workers: The number of processes; one for each core by default.
+        scheduler: The address of a Dask scheduler, whose workers then do the work.
+        progress: Whether to show progress on standard error.
+
+    Returns:
+        The refit, or with ``inputs_only`` just the messages for what was left out.
+
+    Raises:
+        InputError: If the settings cannot be used, or no molecule can.
+    """
+    directory, settings = Path(directory), settings or ValenceSettings()
+    force_field, method = load_with_our_charges(settings.force_field, settings.charge_method)
+    settings = dataclasses.replace(settings, charge_method=method)
+    entries, errors = read_entries([Path(path) for path in data])
+    if not entries and not scan:
+        raise InputError("\n".join(errors[:20]) or "Give geometries, or molecules to scan.")
+    with claim(directory):
+        runner = Runner(directory / "cache", workers, progress, scheduler)
+        if scan:
+            entries += _scan(scan, force_field, method, settings.reference, runner, errors)
+        entries = [
+            entry for entry in _split(entries) if skeleton_key(entry.molecule) not in exclude
+        ]
+        parameters = Parameters(force_field, valence_keys(force_field))
+        label = functools.partial(_label, force_field.to_string(), method, parameters.index)
+        labelled = [
+            x for part in runner.map(label, batches(entries, 200), "Labelling") for x in part
+        ]
+        errors += dict.fromkeys(x for x in labelled if isinstance(x, str))
+        entries = [e for e, x in zip(entries, labelled, strict=True) if isinstance(x, Target)]
+        targets = [x for x in labelled if isinstance(x, Target)]
+        held_out = np.array(
+            [is_held_out(skeleton_key(e.molecule), settings.held_out) for e in entries]
+        )
+        if held_out.all():
+            raise InputError("\n".join([*errors[:20], "No molecule is left to fit to."]))
+        fit = ValenceFit(parameters, targets, held_out.tolist(), settings, runner)
+        if inputs_only:
+            fitted = np.flatnonzero(~held_out)
+            used = np.unique(np.concatenate([targets[k].columns for k in fitted]))
+            chosen = [entries[k] for k in fitted]
+            write_valence_inputs(directory, parameters, used[fit.is_free[used]], fit.widths, chosen)
+            return errors
+        path = fit.run()
+        n_scans = sum(bool(entry.dihedral) for entry in entries)
+        return write_refit(
+            directory,
+            "valence",
+            parameters.apply(path[-1].values),
+            settings,
+            notes=[f"There are {n_scans:,} scans and {len(entries) - n_scans:,} geometries."],
+            scores=list(_scores(path[0], path[-1], held_out)),
+            losses=[round(point.loss, 2) for point in path],
+            parameters=parameters.describe(path[-1].values, fit.widths),
+            errors=errors,
+        )
+
+
+def _scan(
+    sources: Sequence[Source],
+    force_field: ForceField,
+    method: str,
+    name: str,
+    runner: Runner,
+    errors: list[str],
+) -> list[Entry]:
+    """Returns a scan for each distinct fragment of some molecules, and adds to the errors."""
+    (records, unread), reference = read_sources(sources, MAX_SCANNED), Reference.find(name)
+    rotors: list[Rotor] = []
+    errors += unread
+    for record in records:
+        try:
+            rotors += prepare_ligand(record, force_field, method, reference).rotors.values()
+        except (ValueError, RuntimeError) as error:
+            errors.append(f"{record.where}: {error}")
+    entries = []
+    for smiles, found in scan_fragments(rotors, reference, Settings.n_points, runner).items():
+        where, molecule = f"the fragment {smiles}", from_smiles(smiles)
+        if "error" in found:
+            errors.append(f"{where}: {found['error']}")
+        elif (usable := usable_points(found, Settings.max_spread)).mean() >= USABLE_SHARE:
+            points = (found["coordinates"][usable], found["energies"][usable])
+            entries.append(
+                Entry(where, smiles, molecule, *points, quartets_around(molecule, 0, 1)[0])
+            )
+    return entries
+
+
+def _split(entries: Iterable[Entry]) -> Iterable[Entry]:
+    """Yields scans whole, and conformers one by one."""
+    for entry in entries:
+        if entry.dihedral:
+            yield entry
+        else:
+            yield from (entry._replace(coordinates=x[None]) for x in entry.coordinates)
+
+
+def _label(
+    text: str, method: str, index: dict[Key, int], entries: Sequence[Entry]
+) -> list[Target | str]:
+    results: list[Target | str] = []
+    for where, _, molecule, coordinates, energies, dihedral in entries:
+        try:
+            charges = charge_molecule(molecule, method, repeatable=True)
+            reference = (dihedral, coordinates, np.nan_to_num(energies))
+            results.append(
+                make_target(parse_force_field(text), index, molecule, charges, reference)
+            )
+        except ValueError as error:
+            results.append(f"{where}: {error}")
+    return results
+
+
+def _scores(first: Point, last: Point, held_out: np.typing.NDArray[np.bool_]) -> Iterable[object]:
+    for is_held in (True, False):
+        for (name, unit, scale), before, after in zip(
+            _SHOWN, first.errors.T, last.errors.T, strict=True
+        ):
+            if (kept := np.isfinite(before) & (held_out == is_held)).any():
+                errors = (scale * before[kept], scale * after[kept])
+                yield compare_errors(f"mean RMSE of {name}", unit, is_held, np.mean, *errors)

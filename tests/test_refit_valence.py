@@ -1,0 +1,188 @@
+import copy
+import json
+
+import numpy as np
+import openmm
+import pytest
+from helpers import energy_and_forces, make_context, mm_records, to_openff
+from openff.toolkit import ForceField, Quantity
+
+from openff_ani.molecules import atomic_numbers
+from openff_gnncharges import predict_charges, with_charge_method
+from openff_ml import InputError, ValenceSettings, refit_valence
+from openff_ml.benchmarks.structures import benchmark_structures
+from openff_ml.cli import main
+from openff_ml.forcefields import load_force_field
+from openff_ml.geometries import read_entries
+from openff_ml.jobs import Runner
+from openff_ml.refit.parameters import Parameters
+from openff_ml.refit.valence_fit import ValenceFit
+from openff_ml.refit.valence_targets import make_target, valence_keys
+
+SCANS = {"CCCC": (0, 1, 2, 3), "CCCCO": (0, 1, 2, 3), "CC(=O)NCC": (1, 3, 4, 5)}
+GEOMETRIES = ("CCC", "CC(C)CO", "CCCC#N", "CCc1ccccc1", "CNC(=O)CC", "ClCCl")
+CHAIN = "[#6X4:1]-[#6X4:2]-[#6X4:3]-[#6X4:4]"
+
+
+@pytest.fixture(scope="module")
+def true():
+    return with_charge_method("openff_unconstrained-2.3.0.offxml")
+
+
+@pytest.fixture(scope="module")
+def folder(true, tmp_path_factory):
+    """Has the true force field's scans and minima, and a spoiled copy of it."""
+    folder, spoiled = tmp_path_factory.mktemp("valence"), copy.deepcopy(true)
+    (folder / "scans.sdf").write_text("".join(mm_records(true, *scan) for scan in SCANS.items()))
+    (folder / "minima.sdf").write_text("".join(mm_records(true, s, None, 3) for s in GEOMETRIES))
+    spoiled["Bonds"]["[#6X4:1]-[#6X4:2]"].length += Quantity(0.05, "angstrom")
+    spoiled["Angles"]["[#1:1]-[#6X4:2]-[#1:3]"].angle -= Quantity(6, "degree")
+    torsion = spoiled["ProperTorsions"][CHAIN]
+    torsion.k = [k + Quantity(0.5, "kcal/mol") for k in torsion.k]
+    spoiled.to_file(str(folder / "spoiled.offxml"))
+    return folder
+
+
+def labelled(force_field, folder):
+    parameters = Parameters(force_field, valence_keys(force_field))
+    entries, targets = read_entries([folder / "scans.sdf", folder / "minima.sdf"])[0], []
+    for _, _, molecule, x, energies, dihedral in entries:
+        reference = (dihedral, x, energies) if dihedral else ((), x[:1], energies[:1])
+        charges = predict_charges([molecule])[0]
+        targets.append(make_target(force_field, parameters.index, molecule, charges, reference))
+    return parameters, targets
+
+
+@pytest.mark.parametrize("kind", [slice(3), slice(3, None)], ids=["scans", "geometries"])
+def test_gradients_agree_with_finite_differences(folder, tmp_path, kind):
+    parameters, targets = labelled(ForceField(str(folder / "spoiled.offxml")), folder)
+    runner, targets = Runner(tmp_path, 1, progress=False), targets[kind]
+    fit = ValenceFit(parameters, targets, [False] * len(targets), ValenceSettings(), runner)
+    here = fit.visit(parameters.start, None, 1e-10)
+    for section, name in dict.fromkeys((key.section, key.attribute) for key in parameters.keys):
+        chosen = [(key.section, key.attribute) == (section, name) for key in parameters.keys]
+        step = 0.01 * np.random.default_rng(0).normal(size=len(chosen)) * fit.widths * chosen
+        step[~fit.is_free] = 0
+        up, down = (fit.visit(parameters.start + sign * step, here, 1e-10).loss for sign in (1, -1))
+        assert here.gradient @ step == pytest.approx((up - down) / 2, rel=0.02, abs=2e-5), section
+
+
+def test_the_vector_gives_the_force_field_that_openmm_sees(true, folder):
+    parameters, targets = labelled(true, folder)
+    values = parameters.start * np.random.default_rng(0).uniform(0.9, 1, len(parameters.start))
+    topology, target = to_openff("CC(=O)NCC").to_topology(), targets[2]
+    written = ForceField(parameters.apply(values).to_string())
+    context = make_context(written.create_openmm_system(topology), target.coordinates[0])
+    found = target.at(values).evaluate(target.coordinates[:1])[0]
+    assert found[0] == pytest.approx(energy_and_forces(context)[0], abs=1e-3)
+
+
+def test_a_spoiled_force_field_finds_its_way_back(true, folder, tmp_path):
+    files = [
+        folder / "scans.sdf",
+        folder / "minima.sdf",
+        "--force-field",
+        folder / "spoiled.offxml",
+    ]
+    options = ["--set", "held_out=0", "--set", "scan_weight=50", "--set", "geometry_weight=50"]
+    command = [
+        "refit",
+        "valence",
+        *map(str, files),
+        *options,
+        "--workers",
+        "1",
+        "-o",
+        str(tmp_path),
+    ]
+    assert main(command) == 0
+    found = ForceField(str(tmp_path / "force-field.offxml"))
+    lengths = [f["Bonds"]["[#6X4:1]-[#6X4:2]"].length.m_as("angstrom") for f in (found, true)]
+    assert lengths[0] == pytest.approx(lengths[1], abs=0.005)
+    report = json.loads((tmp_path / "refit.json").read_text())
+    assert len(report["scores"]) == 4
+    for row in report["scores"]:
+        assert row["after"] < 0.15 * row["before"], row["measure"]
+    assert report["losses"] == sorted(report["losses"], reverse=True)
+    assert "b1" in [p["id"] for p in report["parameters"][:3]]
+    assert found["Bonds"]["[#6:1]-[#53:2]"].length == true["Bonds"]["[#6:1]-[#53:2]"].length
+    assert all(p.angle.m == 180 for p in found["Angles"].parameters if p.angle.m > 175)
+
+    assert main(command) == 0
+    assert not (tmp_path / "earlier").exists()
+
+
+def test_ani8_scans_can_be_the_data_and_some_are_held_out(tmp_path):
+    settings = ValenceSettings(charge_method="gnn-resp", held_out=0.5, scan_weight=20)
+    smiles = ["c1ccsc1C=O", "FCCF", "ClCC=O", "CSSC", "CB(O)O"]
+    outcome = refit_valence([], tmp_path, settings, scan=smiles, workers=1)
+    held_out, training = outcome.report["scores"]
+    assert (held_out["set"], held_out["n"] + training["n"]) == ("held out", 4)
+    assert training["after"] < 0.8 * training["before"]
+    assert "boron" in outcome.errors[0]
+    assert load_force_field(str(tmp_path / "force-field.offxml"), None)[1] == "gnn-resp-v1"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("0 1 2 3", "0 1 2 4", "four bonded atoms"),
+        ("<energy_kcal_mol>", "<energy>", "needs an energy_kcal_mol"),
+        ("\nCCCCO\n", "\nCCCC\n", "differ from those of the first record"),
+    ],
+)
+def test_a_bad_scan_is_named_and_the_rest_are_read(folder, tmp_path, old, new, words):
+    text = (folder / "scans.sdf").read_text()
+    (path := tmp_path / "bad.sdf").write_text(text.replace(old, new, 1))
+    entries, (error,) = read_entries([path])
+    assert len(entries) == 2
+    assert "bad.sdf, record" in error
+    assert words in error
+
+
+def test_nothing_to_fit_is_refused(tmp_path):
+    (path := tmp_path / "flat.smi").write_text("CCO\n")
+    with pytest.raises(InputError, match="needs coordinates"):
+        refit_valence([path], tmp_path / "out")
+
+
+def openmm_profile_rmse(system, entry):
+    """Fixes the dihedral's atoms, holds the other heavy ones, and minimises with OpenMM."""
+    for atom in entry.dihedral:
+        system.setParticleMass(atom, 0)
+    energies = []
+    for positions in entry.coordinates:
+        tether, held = (
+            openmm.CustomExternalForce("209.2 * ((x-a)^2+(y-b)^2+(z-c)^2)"),
+            copy.copy(system),
+        )
+        for name in "abc":
+            tether.addPerParticleParameter(name)
+        for atom in np.flatnonzero(atomic_numbers(entry.molecule) > 1).tolist():
+            tether.addParticle(atom, positions[atom] / 10)
+        held.addForce(tether)
+        openmm.LocalEnergyMinimizer.minimize(context := make_context(held, positions), 0.01)
+        relaxed = 10 * context.getState(getPositions=True).getPositions(asNumpy=True)._value
+        energies.append(energy_and_forces(make_context(system, relaxed))[0])
+    return np.std(energies - entry.energies)
+
+
+@pytest.mark.parametrize("method", [None, "force-field"], ids=["ours", "openmm"])
+def test_benchmarked_profiles_are_those_of_openmm(folder, tmp_path, method):
+    spoiled, data = str(folder / "spoiled.offxml"), [folder / "scans.sdf"]
+    report, _ = benchmark_structures("torsions", data, tmp_path, spoiled, method, workers=1)
+    for row, entry in zip(report["molecules"], read_entries(data)[0], strict=True):
+        system = ForceField(spoiled).create_openmm_system(to_openff(entry.name).to_topology())
+        assert row["rmse_kcal_mol"] == pytest.approx(openmm_profile_rmse(system, entry), abs=0.02)
+
+
+def test_benchmarked_conformers_are_perfect_only_for_the_true_force_field(folder, tmp_path):
+    means = []
+    for name in ("openff-2.3.0.offxml", str(folder / "spoiled.offxml")):
+        arguments = [str(folder / "minima.sdf"), "--force-field", name, "-o", str(tmp_path)]
+        assert main(["benchmark", "conformers", *arguments, "--workers", "1"]) == 0
+        statistics = json.loads((tmp_path / "benchmark.json").read_text())["statistics"]
+        means.append(np.array([interval["value"] for interval in statistics.values()]))
+    assert means[0] == pytest.approx([0, 0, 0], abs=0.002)
+    assert (means[1] > [0.02, 0.02, 0.002]).all()
+    assert (tmp_path / "benchmark.html").read_text().count("Cumulative distribution") == 3
