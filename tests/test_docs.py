@@ -18,6 +18,8 @@ SCRIPTS = {
 
 @pytest.mark.parametrize("page", [name for name, blocks in SCRIPTS.items() if blocks])
 def test_the_python_on_each_page_runs(page, tmp_path):
+    if page == "evaluator.md":
+        pytest.importorskip("openff.evaluator", reason="OpenFF Evaluator is optional")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     subprocess.run([sys.executable, "-c", "\n".join(SCRIPTS[page])], cwd=tmp_path, check=True)
 

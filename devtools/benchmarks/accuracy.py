@@ -7,7 +7,7 @@ from pathlib import Path
 import joblib
 import numpy as np
 import openmm
-from datasets import Profile, read_profiles, rotamer_rmse
+from datasets import read_profiles, rotamer_rmse
 from openff.toolkit import Molecule
 from rdkit import Chem
 from rdkit.Chem import Draw
@@ -17,6 +17,7 @@ from openff_ani.geometry import dihedrals, distances
 from openff_ani.molecules import atomic_numbers, bond_indices, embed
 from openff_ani.training.molecules import neutralise
 from openff_ani.units import KJ_PER_KCAL
+from openff_ml.geometries import Entry
 from openff_ml.readers import from_smiles, read_records
 
 _PHOSPHORUS_DRUGS = (
@@ -31,9 +32,8 @@ _PHOSPHORUS_DRUGS = (
 def ani(data: Path) -> None:
     """Prints the mean rotamer RMSE of single points, and draws the worst in worst-cases.png."""
     model, worst = openff_ani.load("ani8"), []
-    sets = dict.fromkeys(("genentech62", "torsionnet500", "torsiontest-half"), "scan_id")
-    for name, key in (sets | {"hutchison-conformers": "mol_id"}).items():
-        profiles = read_profiles(data / f"qm/{name}.sdf.gz", key)
+    for name in ("genentech62", "torsionnet500", "torsiontest-half", "hutchison-conformers"):
+        profiles = read_profiles(data / f"qm/{name}.sdf.gz")
         results = model.evaluate_many((atomic_numbers(p.molecule), p.coordinates) for p in profiles)
         pairs = zip(results, profiles, strict=True)
         scores = np.array([rotamer_rmse(result.energies, p.energies) for result, p in pairs])
@@ -41,7 +41,7 @@ def ani(data: Path) -> None:
         for group, values in (("without P", scores[~with_p]), ("with P", scores[with_p])):
             if len(values):
                 print(f"{name}, {group}: {values.mean():.2f} kcal/mol over {len(values)}")
-        if key == "scan_id":
+        if profiles[0].dihedral:
             worst += [(f"{name}: {scores[k]:.1f}", profiles[k]) for k in scores.argsort()[:-4:-1]]
     legends, chosen = zip(*worst, strict=True)
     molecules, bonds = zip(*map(_flatten, chosen), strict=True)
@@ -49,10 +49,10 @@ def ani(data: Path) -> None:
     Draw.MolsToGridImage(molecules, 3, **options).quantize(32).save("worst-cases.png")
 
 
-def _flatten(profile: Profile) -> tuple[Chem.Mol, list[int]]:
+def _flatten(profile: Entry) -> tuple[Chem.Mol, list[int]]:
     """Returns a scan's molecule without hydrogens or coordinates, and the atoms of its bond."""
     is_heavy = atomic_numbers(profile.molecule) > 1
-    bond = (is_heavy.cumsum() - 1)[profile.dihedral[1:3]].tolist()
+    bond = (is_heavy.cumsum() - 1)[list(profile.dihedral[1:3])].tolist()
     return Chem.RemoveAllHs(Chem.Mol(profile.molecule, True)), bond
 
 
@@ -99,7 +99,7 @@ def scans(data: Path) -> None:
     model, errors = openff_ani.load("ani8"), []
     profiles = read_profiles(data / "qm/torsionnet500.sdf.gz")
     for k in np.random.default_rng(0).permutation(len(profiles))[:60]:
-        molecule, dihedral, coordinates, energies = profiles[k]
+        _, _, molecule, coordinates, energies, dihedral = profiles[k]
         scan = openff_ani.scan_torsion(Chem.Mol(molecule, True), dihedral, model)
         angles = np.degrees(dihedrals(coordinates, np.array([dihedral]))[0][:, 0])
         relaxed = np.interp(angles, scan.angles, scan.energies, period=360)

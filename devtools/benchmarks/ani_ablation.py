@@ -38,9 +38,7 @@ def ablate(data: Path, start: str, runner: Runner) -> None:
     inputs = AniInputs(smiles, frozenset(read_text(data / "never-train.txt").split()))
     source = openff_ani.load(start).ensemble
     profiles = read_profiles(data / "qm/sage-train-torsions.sdf.gz")
-    profiles = [
-        p for p in profiles if tuple(p.dihedral) in p.molecule.GetSubstructMatches(_ROTOR, False)
-    ]
+    profiles = [p for p in profiles if p.dihedral in p.molecule.GetSubstructMatches(_ROTOR, False)]
     profiles = profiles[::2]
     scans = [Sample("", atomic_numbers(p.molecule), p.coordinates) for p in profiles]
     scans = label_conformers(scans, "aimnet2", runner)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import openmm
-from datasets import Profile, read_charges, read_profiles, rotamer_rmse, run_one_of
+from datasets import read_charges, read_profiles, rotamer_rmse, run_one_of
 from openff.toolkit import ForceField, Molecule
 from openff.units import unit
 from rdkit import Chem
@@ -20,6 +20,7 @@ import openff_ml
 from openff_ani.molecules import atomic_numbers
 from openff_ani.units import KJ_PER_KCAL
 from openff_ml.bespoke.rotors import NotScannedError, make_rotor
+from openff_ml.geometries import Entry
 from openff_ml.jobs import Runner
 from openff_ml.readers import mapped_smiles
 
@@ -36,13 +37,11 @@ def torsions(data: Path, runner: Runner) -> None:
 
 def stand_ins(data: Path, runner: Runner) -> None:
     """Prints the same for scans of ions, and of molecules with Br or I, that get stand-ins."""
-    groups: dict[str, list[Profile]] = {}
+    groups: dict[str, list[Entry]] = {}
     for name in ("torsiontest-half", "ccsdt59", "sage-train-torsions"):
         for profile in read_profiles(data / f"qm/{name}.sdf.gz", covered=False):
-            if not profile.molecule.GetBondBetweenAtoms(*profile.dihedral[1:3]):
-                continue
             try:
-                changes = make_rotor(profile.molecule, tuple(profile.dihedral[1:3])).changes
+                changes = make_rotor(profile.molecule, profile.dihedral[1:3]).changes
             except NotScannedError:
                 continue
             if changes:
@@ -53,7 +52,7 @@ def stand_ins(data: Path, runner: Runner) -> None:
         _compare(profiles, runner)
 
 
-def _compare(profiles: list[Profile], runner: Runner) -> None:
+def _compare(profiles: list[Entry], runner: Runner) -> None:
     errors = []
     for profile in profiles:
         if systems := _before_and_after(profile.molecule, runner):
@@ -68,7 +67,7 @@ def _compare(profiles: list[Profile], runner: Runner) -> None:
 
 def conformers(data: Path, runner: Runner) -> None:
     """Prints the errors of minimised conformers, for 30 random industry molecules."""
-    profiles = read_profiles(data / "qm/industry-conformers.sdf.gz", "mol_id", covered=None)
+    profiles = read_profiles(data / "qm/industry-conformers.sdf.gz", covered=None)
     errors = []
     for k in np.random.default_rng(0).permutation(len(profiles))[:30]:
         if systems := _before_and_after(profiles[k].molecule, runner):
@@ -129,7 +128,7 @@ def _sage() -> tuple[ForceField, Callable[[Molecule], object]]:
     return sage, GNNModel.load(get_model("openff-gnn-am1bcc-1.0.0.pt")).compute_property
 
 
-def _conformer_errors(system: openmm.System, profile: Profile) -> tuple[float, float]:
+def _conformer_errors(system: openmm.System, profile: Entry) -> tuple[float, float]:
     context = openmm.Context(system, openmm.VerletIntegrator(0.001), _REFERENCE)
     is_heavy, energies, rmsds = atomic_numbers(profile.molecule) > 1, [], []
     start, end = (Chem.RemoveAllHs(profile.molecule) for _ in range(2))
@@ -144,7 +143,7 @@ def _conformer_errors(system: openmm.System, profile: Profile) -> tuple[float, f
     return rotamer_rmse(np.array(energies), profile.energies), float(np.mean(rmsds))
 
 
-def profile_rmse(system: openmm.System, profile: Profile) -> float:
+def profile_rmse(system: openmm.System, profile: Entry) -> float:
     """Fixes the dihedral's atoms, tethers other heavy atoms, and minimises with OpenMM."""
     tether = openmm.CustomExternalForce(f"{50 * KJ_PER_KCAL} * ((x-a)^2 + (y-b)^2 + (z-c)^2)")
     tether.setForceGroup(31)

@@ -3,27 +3,18 @@
 import argparse
 import gzip
 import json
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from rdkit import Chem, rdBase
+from rdkit import Chem
 
 from openff_ani.geometry import Floats
 from openff_ani.molecules import atomic_numbers
 from openff_ani.training.molecules import ELEMENTS
+from openff_ml.geometries import Entry, read_entries
 from openff_ml.jobs import Runner
-
-
-class Profile(NamedTuple):
-    """Quantum-chemical energies of one molecule's conformers; a scan also has a dihedral."""
-
-    molecule: Chem.Mol
-    dihedral: list[int]
-    coordinates: Floats
-    energies: Floats
 
 
 def read_charges(path: Path) -> list[dict[str, Any]]:
@@ -32,31 +23,14 @@ def read_charges(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file]
 
 
-def read_profiles(
-    path: Path, key: str = "scan_id", *, covered: bool | None = True
-) -> list[Profile]:
+def read_profiles(path: Path, *, covered: bool | None = True) -> list[Entry]:
     """Reads the entries that ani8 covers, or those that it does not, or with None all of them."""
-    groups = defaultdict(list)
-    with gzip.open(path) as file, rdBase.BlockLogs():
-        for entry in filter(None, Chem.ForwardSDMolSupplier(file, removeHs=False)):
-            tags = entry.GetPropsAsDict()
-            if tags.get("connectivity_ok", 1):
-                groups[tags[key]].append(entry)
-    return [
-        Profile(
-            first,
-            [int(i) for i in first.GetPropsAsDict().get("dihedral", "").split()],
-            np.array([entry.GetConformer().GetPositions() for entry in (first, *others)]),
-            np.array([entry.GetDoubleProp("energy_kcal_mol") for entry in (first, *others)]),
-        )
-        for first, *others in groups.values()
-        if others and covered in (None, _is_covered(first))
-    ]
+    entries = [entry for entry in read_entries([path])[0] if len(entry.energies) > 1]
+    return [entry for entry in entries if covered in (None, _is_covered(entry.molecule))]
 
 
-def _is_covered(entry: Chem.Mol) -> bool:
-    is_ion = Chem.GetFormalCharge(entry) or entry.GetPropsAsDict().get("net_charge", 0)
-    return not is_ion and set(atomic_numbers(entry)) <= set(ELEMENTS)
+def _is_covered(molecule: Chem.Mol) -> bool:
+    return not Chem.GetFormalCharge(molecule) and set(atomic_numbers(molecule)) <= set(ELEMENTS)
 
 
 def rotamer_rmse(energies: Floats, reference: Floats) -> float:

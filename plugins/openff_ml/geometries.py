@@ -73,6 +73,8 @@ def _to_entry(group: Sequence[tuple[Record, dict[str, str]]]) -> Entry:
     try:
         molecule = first.molecule(MAX_ATOMS)
         dihedral = _read_dihedral(molecule, tags)
+        if float(tags.get("net_charge", charge := Chem.GetFormalCharge(molecule))) != charge:
+            raise InputError(f"its formal charges sum to {charge:+d}, and not to its net_charge.")
         for record, fields in group:
             coordinates.append(_read_positions(molecule, record))
             energies.append(float(fields.get("energy_kcal_mol", "nan")))

@@ -1,5 +1,6 @@
 """Quantum-chemistry programs as a `Potential`."""
 
+import abc
 import json
 import shutil
 import subprocess
@@ -42,8 +43,8 @@ class PM7:
         return final.reshape(-1, 3), float(energy[0]), -gradient.reshape(-1, 3)
 
 
-class QCEngine:
-    """Any program that QCEngine can run.
+class Program(abc.ABC):
+    """A program that takes QCSchema.
 
     Args:
         level: ``PROGRAM/METHOD`` or ``PROGRAM/METHOD/BASIS``.
@@ -54,23 +55,20 @@ class QCEngine:
         self.charge, self._level = charge, level
         self._program, *model = level.split("/")
         self._model = dict(zip(("method", "basis"), model, strict=False))
-        if not (
-            shutil.which("psi4")
-            if self._program == "psi4"
-            else _import_qcengine().get_program(self._program, check=False).found()
-        ):
+        if not self._is_installed():
             package = {"xtb": "xtb-python"}.get(self._program, self._program)
             raise InputError(f"{level} needs {package}, which is not installed.")
 
     def evaluate(self, numbers: ArrayLike, coordinates: ArrayLike) -> Evaluation:
         """See `Potential.evaluate`."""
-        results = [self._run(numbers, x) for x in np.array(coordinates, dtype=float, ndmin=3)]
+        conformers = np.array(coordinates, dtype=float, ndmin=3)
+        results = [self._run(self._job(numbers, x)) for x in conformers]
         energies = np.array([energy for energy, _ in results])
         gradients = np.array([np.reshape(gradient, (-1, 3)) for _, gradient in results])
         forces = gradients * (-KCAL_PER_HARTREE / ANGSTROM_PER_BOHR)
         return Evaluation.exact(energies * KCAL_PER_HARTREE, forces)
 
-    def _run(self, numbers: ArrayLike, coordinates: Floats) -> tuple[float, ArrayLike]:
+    def _job(self, numbers: ArrayLike, coordinates: Floats) -> dict[str, Any]:
         molecule = {
             "symbols": _symbols(numbers),
             "geometry": (coordinates / ANGSTROM_PER_BOHR).ravel().tolist(),
@@ -81,10 +79,23 @@ class QCEngine:
             "fix_orientation": True,
             "fix_symmetry": "c1",
         }
+        return {"molecule": molecule, "driver": "gradient", "model": self._model}
+
+    @abc.abstractmethod
+    def _is_installed(self) -> bool: ...
+
+    @abc.abstractmethod
+    def _run(self, job: dict[str, Any]) -> tuple[float, ArrayLike]: ...
+
+
+class QCEngine(Program):
+    """Any program that QCEngine can run."""
+
+    def _is_installed(self) -> bool:
+        return bool(_import_qcengine().get_program(self._program, check=False).found())
+
+    def _run(self, job: dict[str, Any]) -> tuple[float, ArrayLike]:
         keywords = {"verbosity": "muted"} if self._program == "xtb" else {}
-        job = {"molecule": molecule, "driver": "gradient", "model": self._model}
-        if self._program == "psi4":
-            return _run_psi4(job)
         result = _import_qcengine().compute(
             job | {"keywords": keywords}, self._program, task_config=_RESOURCES, return_dict=False
         )
@@ -93,24 +104,31 @@ class QCEngine:
         return result.properties.return_energy, result.return_result
 
 
-def _run_psi4(job: dict[str, Any]) -> tuple[float, ArrayLike]:
-    # QCEngine would import psi4 into this process, though it needs an environment of its own.
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "job.json")
-        path.write_text(json.dumps(job))
-        command = ["psi4", "--qcschema", "--scratch", folder, "--memory", "2GB", path.name]
-        finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-        result = json.loads(path.read_text())
-    if "success" not in result:
-        raise OSError(f"psi4 did not run: {finished.stderr[-300:]}")
-    if not result["success"]:
-        raise ValueError(f"psi4 failed: {result['error']['error_message'][-300:]}")
-    return result["properties"]["return_energy"], result["return_result"]
+class Psi4(Program):
+    """Psi4 as a command. QCEngine would import it, though it needs an environment of its own."""
+
+    def _is_installed(self) -> bool:
+        return bool(shutil.which("psi4"))
+
+    def _run(self, job: dict[str, Any]) -> tuple[float, ArrayLike]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "job.json")
+            path.write_text(json.dumps(job))
+            command = ["psi4", "--qcschema", "--scratch", folder, "--memory", "2GB", path.name]
+            finished = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+            result = json.loads(path.read_text())
+        if "success" not in result:
+            raise OSError(f"psi4 did not run: {finished.stderr[-300:]}")
+        if not result["success"]:
+            raise ValueError(f"psi4 failed: {result['error']['error_message'][-300:]}")
+        return result["properties"]["return_energy"], result["return_result"]
 
 
-def check_program(name: str) -> bool:
-    """Whether QCEngine has a harness of this name."""
-    return name == "psi4" or name in _import_qcengine().list_all_programs()
+def find_program(level: str) -> type[Program] | None:
+    """Returns what runs a level of theory, if anything knows its program."""
+    if (name := level.partition("/")[0]) == "psi4":
+        return Psi4
+    return QCEngine if name in _import_qcengine().list_all_programs() else None
 
 
 def _import_qcengine() -> Any:

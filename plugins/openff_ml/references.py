@@ -9,7 +9,7 @@ from pathlib import Path
 from openff_ani.catalogue import checksum, shipped_models
 from openff_ani.potential import Potential
 from openff_ml.errors import InputError
-from openff_ml.programs import PM7, QCEngine, check_program
+from openff_ml.programs import PM7, QCEngine, find_program
 
 _SHORTHANDS = {
     "xtb": "xtb/gfn2-xtb",
@@ -60,7 +60,7 @@ class Reference:
                 raise InputError(str(error)) from None
         if ":" in name:
             return cls("factory", name)
-        if name.count("/") in (1, 2) and check_program(lower.partition("/")[0]):
+        if name.count("/") in (1, 2) and find_program(lower):
             return cls("qcengine", lower)
         known = ", ".join([*shipped_models(), *_DESCRIPTIONS, *_SHORTHANDS])
         raise InputError(
@@ -89,7 +89,7 @@ def _load(reference: Reference, charge: int, device: str | None) -> Potential:
     if reference.kind == "pm7":
         return PM7(charge)
     if reference.kind == "qcengine":
-        return QCEngine(reference.name, charge)
+        return (find_program(reference.name) or QCEngine)(reference.name, charge)
     if reference.kind == "aimnet2":
         from openff_ani.aimnet2 import AIMNet2
 

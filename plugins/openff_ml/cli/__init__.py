@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from concurrent.futures import BrokenExecutor
 
 from openff_ml import __version__
 from openff_ml.cli import benchmark, charges, hydration, parameterize, refit, scan, train
@@ -25,6 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (InputError, OSError, ModuleNotFoundError) as error:
         for line in str(error).splitlines():
             print(f"error: {line}", file=sys.stderr)
+        return 1
+    except BrokenExecutor:
+        cause = "a worker process died, perhaps for lack of memory"
+        print(f"error: {cause}. Run the same command again to resume.", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("\nInterrupted. Run the same command again to resume.", file=sys.stderr)

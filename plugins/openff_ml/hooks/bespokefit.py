@@ -14,7 +14,7 @@ from openff.bespokefit.schema.optimizers import ForceBalanceSchema
 from openff.bespokefit.workflows import BespokeWorkflowFactory
 from openff.fragmenter.fragment import FragmentationResult
 from openff.qcsubmit.common_structures import QCSpec
-from openff.toolkit import ForceField, Molecule
+from openff.toolkit import ForceField, Molecule, Quantity
 from qcelemental.models.procedures import TorsionDriveResult
 
 from openff_ani.scan import TorsionScan, scan_torsion
@@ -70,7 +70,7 @@ def _torsion_drive(
         raise ValueError("BespokeFit takes only scans whose angles are whole degrees.")
     molecule = Molecule(molecule)
     molecule.properties.pop("atom_map", None)
-    molecule.generate_conformers(n_conformers=1)
+    molecule.add_conformer(Quantity(scan.coordinates[0], "angstrom"))
     template = molecule.to_qcschema()
     energies, geometries = {}, {}
     for k in (scan.converged & scan.intact).nonzero()[0]:
@@ -128,9 +128,8 @@ def fit_without_servers(schema: Any) -> ForceField:
     for piece in fragments:
         molecule = piece.molecule
         atom_of = {tag: i for i, tag in molecule.properties["atom_map"].items()}
-        dihedral = quartets_around(molecule.to_rdkit(), *(atom_of[t] for t in piece.bond_indices))[
-            0
-        ]
+        bond = [atom_of[tag] for tag in piece.bond_indices]
+        dihedral = quartets_around(molecule.to_rdkit(), *bond)[0]
         scans.append(
             (molecule, dihedral, scan_torsion(molecule, dihedral, potential, n_points=n_points))
         )

@@ -85,8 +85,9 @@ def fit_am1_network(
     draft.card["training"]["of_which_distilled"] = len(distilled)
     final = localise(draft, [*examples, *distilled], settings, seed, cache)
     for model in (draft, final):
-        domain = learn_domain(examples, predict_all(model, [e.features for e in examples]))
-        model.card.update(validation=validate(model, chosen, target), domain=domain)
+        predictions = predict_all(model, [example.features for example in examples])
+        model.card["domain"] = learn_domain(examples, predictions)
+    final.card["validation"] = validate(final, chosen, target)
     return draft, final
 
 
