@@ -42,7 +42,8 @@ def test_a_plain_table_is_in_kcal_and_may_lack_uncertainties(tmp_path):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
         lambda text: "My data\n" + text.replace(",", ";"),
-        lambda text: text.replace(",", "\t"),
+        lambda text: text.replace(",", "\t").replace("\t-", "\t−"),
+        lambda text: "\n".join(",".join(line.split(",")[::-1]) for line in text.splitlines()),
         lambda text: text.partition("\n")[0].upper() + "\n" + text.partition("\n")[2],
     ],
 )

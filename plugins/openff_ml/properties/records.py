@@ -87,7 +87,7 @@ def _canonical(smiles: str) -> str:
 def _number(cell: Any, meaning: str, *default: None) -> Any:
     """Reads a finite number. A missing one is an error unless a default is given."""
     try:
-        value = math.nan if cell in (None, "", "NA", "N/A") else float(cell)
+        value = math.nan if cell in (None, "", "NA", "N/A") else float(str(cell).replace("−", "-"))
     except ValueError:
         raise InputError(f"its {meaning} {cell!r} is not a number such as -1.5.") from None
     if not (math.isfinite(value) or default):

@@ -52,7 +52,9 @@ def _parse_row(parse: Callable[..., Any], headings: list[str], cells: list[str])
 def _from_evaluator_row(row: dict[str, str]) -> dict[str, Any]:
     values = [m for heading in row if row[heading] and (m := _VALUE_HEADING.fullmatch(heading))]
     if len(values) != 1:
-        raise InputError(f"it has {len(values)} values, and needs one.")
+        raise InputError(
+            f"it has {len(values)} values, and needs one, headed like 'Density Value (g / ml)'."
+        )
     (heading, kind, unit), n = (values[0][0], *values[0].groups()), len(row)
     return {
         "id": row.get("id"),
@@ -85,12 +87,13 @@ def _plain_columns(path: Path, headings: list[str], column: str) -> dict[str, st
             f"and has {' and '.join(values) or 'none'}."
         )
     names = [h for h in headings if "name" in h] or [*filter(NAME_HEADING.fullmatch, headings), ""]
-    after = [*headings, ""][headings.index(values[0]) + 1]
+    errors = [h for h in headings if _ERROR_HEADING.search(h)]
+    errors = [h for h in errors if re.search(column, h) or len(errors) == 1]
     return {
         "smiles": next(filter(SMILES_HEADING.fullmatch, headings)),
         "name": names[0],
         "value": values[0],
-        "error": after if _ERROR_HEADING.search(after) else "",
+        "error": errors[0] if errors else "",
     }
 
 
