@@ -14,8 +14,9 @@ from openff_gnncharges import with_charge_method
 from openff_ml import HydrationSettings, hydrate
 from openff_ml.hydration.analysis import Samples, estimate
 from openff_ml.jobs import Runner
-from openff_ml.simulation.engine import GAS_CONSTANT, Conditions, Simulation, fastest_platform
+from openff_ml.simulation.engine import GAS_CONSTANT, Conditions, Simulation
 from openff_ml.simulation.packing import condense, scatter
+from openff_ml.simulation.platforms import fastest_platform, one_core
 from openff_ml.simulation.systems import BuildSystem, load_system
 
 _SOLUTE, _WATER = "COC", ("O", 230)  # the fewest that a cutoff of 0.9 nm allows
@@ -38,6 +39,7 @@ def variance(data: Path, runner: Runner) -> None:
     print(f"peer: ± {error:.3f} in {cost:.0f} s: {error**2 * cost:.2f}")
 
 
+@one_core()
 def _fixed_windows() -> tuple[float, float]:
     force_field, rng = with_charge_method(HydrationSettings.force_field), np.random.default_rng(0)
     solute, water = (Molecule.from_smiles(smiles) for smiles in (_SOLUTE, _WATER[0]))

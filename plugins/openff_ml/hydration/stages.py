@@ -15,11 +15,11 @@ from openff_ml.simulation.engine import (
     Conditions,
     Frame,
     SimulationError,
-    fastest_platform,
     pack_frames,
     unpack_frames,
 )
 from openff_ml.simulation.packing import WATER, condense, scatter, shape
+from openff_ml.simulation.platforms import fastest_platform, one_core
 from openff_ml.simulation.systems import load_system
 from openff_ml.storage import Arrays
 
@@ -45,6 +45,7 @@ class Stage:
     seed: tuple[int, ...]
     version: str = dataclasses.field(default=__version__, kw_only=True)
 
+    @one_core()
     def run(self) -> Arrays:
         """Returns packed frames and anything else of the stage, or an ``error``."""
         rng, solute = np.random.default_rng(self.seed), from_smiles(self.solute)

@@ -25,6 +25,7 @@ from openff_ml.simulation.engine import (
     unpack_frames,
 )
 from openff_ml.simulation.packing import check_liquid, condense, liquid_edge, scatter
+from openff_ml.simulation.platforms import one_core
 from openff_ml.simulation.switching import Switch, close_pairs
 from openff_ml.simulation.systems import (
     BuildSystem,
@@ -77,6 +78,7 @@ class SampleLiquid:
     seed: tuple[int, ...]
     version: str = __version__
 
+    @one_core()
     def run(self) -> Arrays:
         """Returns the last frame and the series of `Trajectory`, or an ``error``."""
         began, rng = time.perf_counter(), np.random.default_rng(self.seed)

@@ -1,8 +1,5 @@
 """Runs seeded dynamics on the fastest platform, and recovers from a blow-up."""
 
-import contextlib
-import functools
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -11,6 +8,7 @@ import numpy as np
 import openmm
 
 from openff_ani.geometry import Floats
+from openff_ml.simulation.platforms import fastest_platform
 from openff_ml.storage import Arrays
 
 GAS_CONSTANT = 0.00831446261815324  # kJ/mol/K
@@ -137,23 +135,3 @@ class Simulation:
                 cause = str(error).partition("  For more")[0].rstrip(".")
             self.n_retries += 1
         raise SimulationError(f"its simulation failed {_N_ATTEMPTS} times in a row: {cause}.")
-
-
-@functools.cache
-def fastest_platform() -> tuple[Any, dict[str, str]]:
-    """Returns the fastest platform that works here, and its properties."""
-    # Small boxes gain little from threads, so there is a process for each core instead. PME reads
-    # only this variable, and its helper threads cost less if they do not preempt the main one.
-    os.environ["OPENMM_CPU_THREADS"] = "1"
-    with contextlib.suppress(AttributeError, OSError):
-        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
-    probe = openmm.System()
-    probe.addParticle(1.0)
-    platforms = map(openmm.Platform.getPlatform, range(openmm.Platform.getNumPlatforms()))
-    for platform in sorted(platforms, key=lambda platform: -platform.getSpeed()):
-        wanted = {"Threads": "1", "Precision": "mixed"}
-        properties = {k: v for k, v in wanted.items() if k in platform.getPropertyNames()}
-        with contextlib.suppress(openmm.OpenMMException):  # a GPU's plugin loads without the GPU
-            openmm.Context(probe, openmm.VerletIntegrator(1.0), platform, properties)
-            return platform, properties
-    raise SimulationError("OpenMM has no platform that works.")
