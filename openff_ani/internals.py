@@ -3,7 +3,6 @@
 import itertools
 
 import numpy as np
-from numpy.typing import NDArray
 
 from openff_ani.geometry import Floats, Indices, angles, dihedrals, distances, wrap
 
@@ -12,6 +11,8 @@ _BOND, _ANGLE, _LINEAR_BEND = 750.0, 110.0, 25.0
 _TURN_STIFF, _TURN_FREE = 45.0, 9.0  # shared among the dihedrals about one bond
 _CARTESIAN = 0.02  # pins down rigid motion, and rotation about linear groups
 _LINEAR_ABOVE = np.radians(155)
+
+_Terms = list[tuple[Floats, Floats, Indices]]  # the values, derivatives and atoms of each kind
 
 
 def chains(bonds: Indices) -> tuple[Indices, Indices]:
@@ -85,21 +86,19 @@ class InternalCoordinates:
 
     def measure(self, coordinates: Floats) -> Floats:
         """Returns the ``(n_conformers, n_internals)`` unscaled values."""
-        flat = coordinates.reshape(len(coordinates), -1)
-        values = [value for value, _, _ in self._terms(coordinates)]
-        return np.concatenate([*values, flat @ self._linear_map.T], axis=1)
+        return self._join(coordinates, self._terms(coordinates))
 
-    def jacobian(self, coordinates: Floats) -> Floats:
-        """Returns the ``(n_conformers, n_internals, 3 n_atoms)`` scaled derivatives."""
+    def linearise(self, coordinates: Floats) -> tuple[Floats, Floats]:
+        """Returns those, and the ``(n_conformers, n_internals, 3 n_atoms)`` scaled derivatives."""
         result = np.zeros((len(coordinates), len(self.scales), *coordinates.shape[1:]))
-        start = 0
-        for _, slopes, atoms in self._terms(coordinates):
+        start, terms = 0, self._terms(coordinates)
+        for _, slopes, atoms in terms:
             rows = start + np.arange(len(atoms))[:, None]
             result[:, rows, atoms] = slopes * self.scales[rows, None]
             start += len(atoms)
         result = result.reshape(len(coordinates), len(self.scales), -1)
         result[:, start:] = self._linear_map * self.scales[start:, None]
-        return result
+        return self._join(coordinates, terms), result
 
     def subtract(self, first: Floats, second: Floats) -> Floats:
         """Returns the scaled difference of two sets of values, the short way round."""
@@ -107,6 +106,10 @@ class InternalCoordinates:
         difference[:, : len(self.dihedrals)] = wrap(difference[:, : len(self.dihedrals)])
         return difference * self.scales
 
-    def _terms(self, coordinates: Floats) -> list[tuple[Floats, Floats, NDArray[np.intp]]]:
+    def _join(self, coordinates: Floats, terms: _Terms) -> Floats:
+        linear = coordinates.reshape(len(coordinates), -1) @ self._linear_map.T
+        return np.concatenate([*(values for values, _, _ in terms), linear], axis=1)
+
+    def _terms(self, coordinates: Floats) -> _Terms:
         kinds = ((dihedrals, self.dihedrals), (angles, self._angles), (distances, self._bonds))
         return [(*function(coordinates, atoms), atoms) for function, atoms in kinds]

@@ -5,10 +5,11 @@ does, because rotors turn along arcs and stiff bonds no longer set the step.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.linalg import lapack
 
 from openff_ani.geometry import Floats, Indices, dihedrals, wrap
 from openff_ani.internals import InternalCoordinates
@@ -62,16 +63,16 @@ def minimise(
 
     def visit(x: Floats, which: Indices) -> _Points:
         energies, forces = surface(x)
-        values, jacobian = internals.measure(x), internals.jacobian(x)
+        values, jacobian = internals.linearise(x)
         turns = wrap(values[:, : len(quartets)] - targets[which]) * np.sqrt(_HOLD)
         shifts = x - coordinates[which]
         pulls = springs[:, None] * shifts
         totals = energies + 0.5 * ((turns**2).sum(1) + (pulls * shifts).sum((1, 2)))
-        inverse: Any = np.linalg.inv(jacobian.transpose(0, 2, 1) @ jacobian)
+        factors = _factorise(jacobian)
         gradient = (pulls - forces).reshape(len(x), -1)
         gradient += _apply(jacobian[:, : len(quartets)].transpose(0, 2, 1), turns)
-        slopes = _apply(jacobian, _apply(inverse, gradient))
-        return _Points(x, energies, totals, values, slopes, jacobian, inverse)
+        slopes = _apply(jacobian, _solve(factors, gradient))
+        return _Points(x, energies, totals, values, slopes, jacobian, factors)
 
     best = visit(np.array(coordinates if start is None else start), np.arange(n))
     history = _History(n, len(internals.scales))
@@ -111,7 +112,7 @@ class _Points(NamedTuple):
     values: Floats  # of the internal coordinates
     slopes: Floats  # by the scaled internal coordinates
     jacobian: Floats
-    inverse: Floats  # of the model Hessian
+    factors: Floats  # Cholesky's, of the model Hessian
 
 
 class _History:
@@ -153,12 +154,21 @@ def _apply(matrices: Floats, vectors: Floats) -> Floats:
     return (matrices @ vectors[:, :, None])[:, :, 0]
 
 
+def _factorise(jacobians: Floats) -> Floats:
+    # NumPy's only batched way to reuse a factorisation is the inverse, which costs ten times more.
+    return np.array([lapack.dpotrf((j.T @ j).T, overwrite_a=True)[0].T for j in jacobians])
+
+
+def _solve(factors: Floats, vectors: Floats) -> Floats:
+    return np.array([lapack.dpotrs(f.T, v)[0] for f, v in zip(factors, vectors, strict=True)])
+
+
 def _displace(internals: InternalCoordinates, points: _Points, steps: Floats) -> Floats:
     """Finds the positions that best realise a step in scaled internal coordinates."""
 
     def solve(wanted: Floats) -> Floats:
         pulls = _apply(points.jacobian.transpose(0, 2, 1), wanted)
-        return _apply(points.inverse, pulls).reshape(points.coordinates.shape)
+        return _solve(points.factors, pulls).reshape(points.coordinates.shape)
 
     x = points.coordinates + solve(steps)
     for _ in range(2):

@@ -2,7 +2,7 @@ import numpy as np
 import openmm
 import pytest
 from helpers import conformers, energy_and_forces, make_context, to_openff
-from openff.toolkit import ForceField
+from openff.toolkit import ForceField, Quantity
 from rdkit.Chem import rdMolTransforms
 
 from openff_ani.geometry import dihedrals
@@ -37,6 +37,16 @@ def test_energies_and_forces_agree_with_openmm(sage, smiles):
         expected = energy_and_forces(make_context(theirs, conformer))
         assert energy == pytest.approx(expected[0], abs=1e-4)
         assert forces == pytest.approx(expected[1], abs=1e-4)
+
+
+@pytest.mark.parametrize("smiles", ["CC(=O)NCC#N", "N"])
+def test_the_hessian_is_the_slope_of_the_forces(sage, smiles):
+    system, rng = both_systems(sage, smiles)[0], np.random.default_rng(0)
+    (x,) = conformers(smiles)[1]
+    x, step = x + rng.normal(0, 0.1, x.shape), rng.normal(0, 1, x.shape)
+    before, after = system.evaluate(np.array([x - 1e-5 * step, x + 1e-5 * step]))[1]
+    expected = (before - after).ravel() / 2e-5
+    assert system.hessian(x) @ step.ravel() == pytest.approx(expected, abs=0.05)
 
 
 @pytest.mark.parametrize("smiles", ["CC(=O)Nc1ccc(O)cc1", "N#CCc1ccccc1", "CC#CCO"])
@@ -88,5 +98,12 @@ def test_what_we_would_get_wrong_is_refused(sage):
         mm.check_supported(
             with_charge_method(ForceField("openff-2.3.0.offxml", "opc.offxml")), "OPC"
         )
+    shifted = with_charge_method(sage)
+    increments = [Quantity(q, "elementary_charge") for q in (0.1, -0.1)]
+    shifted["ChargeIncrementModel"].add_parameter(
+        {"smirks": "[#6:1]-[#8:2]", "charge_increment": increments}
+    )
+    with pytest.raises(InputError, match="charge increments"):
+        mm.check_supported(shifted, "shifted")
     with pytest.raises(InputError, match="does not cover B2"):
         mm.label(sage, from_smiles("CB(C)C"))

@@ -1,7 +1,7 @@
 """The gas-phase energy of one molecule under a SMIRNOFF force field, for many conformers."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,6 +19,9 @@ from openff_ml.smirks import match_parameters
 _COULOMB = 332.06371329919216  # kcal/mol Å/e², as in OpenMM
 _REQUIRED = ("Bonds", "Angles", "ProperTorsions", "vdW", "Electrostatics")
 _OPTIONAL = ("ImproperTorsions", "Constraints", "LibraryCharges", "ChargeIncrementModel")
+_HESSIAN_STEP = 1e-6  # Å
+
+_Function = Callable[[Floats, Any], tuple[Floats, Floats]]  # to values and their derivatives
 
 Cosine = tuple[float, int, float]
 """``k`` in kcal/mol, ``n`` and ``phase`` in radians."""
@@ -52,19 +55,32 @@ class MMSystem:
 
     def evaluate(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Returns the energies and forces of ``(n_conformers, n_atoms, 3)`` coordinates."""
-        energies, forces = np.zeros(len(coordinates)), np.zeros(coordinates.shape)
-        for terms, measure, form in (
-            (self.bonds, distances, _harmonic),
-            (self.angles, angles, _harmonic),
-            (self.torsions, dihedrals, _periodic),
-            (self.pairs, distances, _nonbonded),
-        ):
+        energies, forces = np.zeros(len(coordinates)), np.zeros(coordinates.size)
+        starts = coordinates[0].size * np.arange(len(coordinates))[:, None, None]
+        for terms, measure, form in self._kinds():
             values, slopes = measure(coordinates, terms.atoms)
             energy, derivative = form(values, terms.values)
             energies += energy.sum(1)
-            owners = np.eye(coordinates.shape[1])[:, terms.atoms.ravel()]
-            forces -= owners @ (slopes * derivative[:, :, None, None]).reshape(len(values), -1, 3)
-        return energies, forces
+            pulls = slopes * derivative[:, :, None, None]
+            forces -= np.bincount((starts + _axes(terms)).ravel(), pulls.ravel(), len(forces))
+        return energies, forces.reshape(coordinates.shape)
+
+    def hessian(self, positions: Floats) -> Floats:
+        """Returns the ``(3 n_atoms, 3 n_atoms)`` second derivatives at one conformer.
+
+        Every term gets its own copy of its atoms, so a dozen finite differences serve them all.
+        """
+        size, result = positions.size, np.zeros(positions.size**2)
+        for terms, measure, form in self._kinds():
+            axes, copies = _axes(terms), np.arange(terms.atoms.size).reshape(terms.atoms.shape)
+            n = axes.shape[1]
+            nudged = positions.ravel()[axes] + _HESSIAN_STEP * np.eye(n + 1, n)[:, None]
+            values, slopes = measure(nudged.reshape(n + 1, -1, 3), copies)
+            pulls = slopes.reshape(nudged.shape) * form(values, terms.values)[1][:, :, None]
+            cells = size * axes.T[:, :, None] + axes
+            result += np.bincount(cells.ravel(), (pulls[:-1] - pulls[-1]).ravel(), size**2)
+        square = result.reshape(size, size)
+        return (square + square.T) / (2 * _HESSIAN_STEP)
 
     def by_parameters(
         self, coordinates: Floats
@@ -75,16 +91,25 @@ class MMSystem:
             Those of each term's energy and of its slope, as ``(n_conformers, n_terms)``; the terms'
             atoms; and the derivatives of their distances or angles by those atoms' positions.
         """
-        for terms, measure, form in (
-            (self.bonds, distances, _harmonic),
-            (self.angles, angles, _harmonic),
-            (self.torsions, dihedrals, _periodic),
-        ):
+        for terms, measure, form in self._kinds()[:-1]:
             (values, slopes), k = measure(coordinates, terms.atoms), terms.values[0]
             by_k = form(values, np.vstack([np.ones_like(k), terms.values[1:]]))
             yield *by_k, terms.atoms, slopes
             if form is _harmonic:
                 yield -k * by_k[1], np.broadcast_to(-k, values.shape), terms.atoms, slopes
+
+    def _kinds(self) -> list[tuple[Terms, _Function, _Function]]:
+        return [
+            (self.bonds, distances, _harmonic),
+            (self.angles, angles, _harmonic),
+            (self.torsions, dihedrals, _periodic),
+            (self.pairs, distances, _nonbonded),
+        ]
+
+
+def _axes(terms: Terms) -> Indices:
+    """Returns where the x, y and z of each term's atoms are in a flattened conformer."""
+    return (3 * terms.atoms[:, :, None] + np.arange(3)).reshape(-1, 3 * terms.atoms.shape[1])
 
 
 def check_supported(force_field: ForceField, name: str) -> None:
@@ -99,6 +124,8 @@ def _faults(force_field: ForceField) -> Iterator[str]:
         yield f"it has no {', '.join(sorted(missing))} section."
     if extra := sections.difference(_REQUIRED, _OPTIONAL):
         yield f"its {', '.join(sorted(extra))} section is not supported."
+    if "ChargeIncrementModel" in sections and force_field["ChargeIncrementModel"].parameters:
+        yield "its charge increments are not supported."
     for bond in force_field["Bonds"].parameters:
         if bond.k is None or bond.length is None:
             yield f"its bond {bond.id} depends on bond order, which is not supported."
@@ -108,12 +135,13 @@ def _faults(force_field: ForceField) -> Iterator[str]:
 
 
 def label(force_field: ForceField, molecule: Chem.Mol) -> Labels:
-    """Finds the parameters of a molecule that has explicit hydrogens.
+    """Finds and checks the parameters of a molecule that has explicit hydrogens."""
+    check_labels(molecule, labels := match_parameters(force_field, molecule))
+    return labels
 
-    Raises:
-        InputError: If some atom, bond, angle or proper torsion has none.
-    """
-    labels = match_parameters(force_field, molecule)
+
+def check_labels(molecule: Chem.Mol, labels: Labels) -> None:
+    """Raises `InputError` if some atom, bond, angle or proper torsion has no parameter."""
     bonds = bond_indices(molecule)
     needed = (np.arange(molecule.GetNumAtoms())[:, None], bonds, *chains(bonds))
     for section, paths in zip(("vdW", "Bonds", "Angles", "ProperTorsions"), needed, strict=True):
@@ -121,7 +149,6 @@ def label(force_field: ForceField, molecule: Chem.Mol) -> Labels:
             if min(tuple(path), tuple(path[::-1])) not in labels[section]:
                 atoms = "-".join(atom_label(molecule, i) for i in path)
                 raise InputError(f"the force field's {section} section does not cover {atoms}.")
-    return labels
 
 
 def build_system(

@@ -24,7 +24,6 @@ MEASURES = ("profile", "bonds", "angles", "dihedrals")
 # kcal/mol/Å². This keeps a geometry in its basin, and its free rotors from ruling the derivatives.
 _GEOMETRY_TETHER = 0.05
 _LINEAR = np.radians(160)
-_HESSIAN_STEP = 1e-5  # Å
 
 
 class Residuals(NamedTuple):
@@ -114,10 +113,7 @@ class Target:
 
     def _geometry(self, system: mm.MMSystem, x: Floats, chain: Floats) -> list[Residuals]:
         size = x.size
-        nudged = x + _HESSIAN_STEP * np.eye(size + 1, size).reshape(size + 1, -1, 3)
-        forces = system.evaluate(nudged)[1].reshape(size + 1, size)
-        hessian = (forces[-1] - forces[:-1]) / _HESSIAN_STEP
-        hessian = (hessian + hessian.T) / 2 + _GEOMETRY_TETHER * np.eye(size)
+        hessian = system.hessian(x[0]) + _GEOMETRY_TETHER * np.eye(size)
         pushes = [
             by_slope.T * _spread(atoms, slopes[0], size)
             for _, by_slope, atoms, slopes in system.by_parameters(x)
