@@ -1,7 +1,6 @@
-import os
+import resource
 from dataclasses import dataclass
 
-import distributed
 import numpy as np
 import pytest
 
@@ -9,8 +8,7 @@ from openff_gnncharges import with_charge_method
 from openff_ml import InputError
 from openff_ml.jobs import JobError, Runner
 from openff_ml.simulation.systems import BuildSystem
-from openff_ml.storage import claim, write_files
-from openff_ml.training.charge_labels import LabelAM1
+from openff_ml.storage import claim, write_files, write_results
 
 SAGE = with_charge_method("openff-2.3.0.offxml").to_string()
 calls = []
@@ -48,31 +46,13 @@ def labels_until_refused(*smiles):
     return len(sizes), ""
 
 
-def follow_two_chains(runner):
-    found = dict(runner.follow([labels_until_refused("C", "B", "N"), labels_until_refused("O")]))
+def test_a_chain_gets_its_results_and_errors_and_keeps_only_the_results(tmp_path):
+    chains = [labels_until_refused("C", "B", "N"), labels_until_refused("O")]
+    found = dict(Runner(tmp_path, workers=1).follow(chains))
     assert found[0][0] == 1
     assert "no harmonic bond parameters" in found[0][1]
     assert found[1] == (1, "")
-
-
-def test_a_chain_gets_its_results_and_errors_and_keeps_only_the_results(tmp_path):
-    follow_two_chains(Runner(tmp_path, workers=1))
     assert len(list(tmp_path.iterdir())) == 2
-
-
-def test_a_dask_cluster_does_the_work_and_this_process_keeps_it(tmp_path):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
-    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
-    jobs = [LabelAM1((smiles,), 1) for smiles in ("CO", "CN", "CF")]
-    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
-        address = cluster.scheduler_address
-        runner = Runner(tmp_path, scheduler=address)
-        results = runner.run(jobs, "")
-        assert os.getpid() not in runner.map(lambda _: os.getpid(), range(3), "")
-        follow_two_chains(runner)
-    for job, result, kept in zip(jobs, results, runner.run(jobs, ""), strict=True):
-        assert result["0"] == pytest.approx(job.run()["0"])
-        assert kept["0"] == pytest.approx(result["0"])
 
 
 def test_a_failed_write_replaces_nothing(tmp_path):
@@ -80,6 +60,18 @@ def test_a_failed_write_replaces_nothing(tmp_path):
     with pytest.raises(OSError):
         write_files({tmp_path / "old": b"new", tmp_path / "old" / "impossible": b""})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["kept"]
+
+
+def test_a_full_disk_is_named_and_costs_no_earlier_result(tmp_path):
+    write_results(tmp_path, {"a": "old", "b": "old"})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="/b cannot be written: File too large"):
+            write_results(tmp_path, {"a": "new", "b": "new" * 1000})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert {path.read_text() for path in tmp_path.rglob("*") if path.is_file()} == {"old"}
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

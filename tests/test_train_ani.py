@@ -28,7 +28,7 @@ from openff_ml.readers import from_smiles
 from openff_ml.references import Reference
 from openff_ml.training import descent
 from openff_ml.training.ani_filters import remove_duplicates
-from openff_ml.training.ani_fits import split
+from openff_ml.training.ani_fits import fit_members, split
 from openff_ml.training.ani_labels import read_labelled
 
 MOLECULES = ["CCO", "CCCO", "CC(C)O", "COC", "CCOC", "CCCC", "OCCO", "CCCCO", "CC(O)CO", "CCN"]
@@ -78,6 +78,15 @@ def test_fine_tuning_moves_to_the_users_labels(tmp_path, ani8):
     before, after = (m.evaluate(*sample[1:3]) for m in (ani8, openff_ani.load(tmp_path / "model")))
     assert after.energies == pytest.approx(sample.energies, abs=2)
     assert np.std(after.forces - sample.forces) < 0.6 * np.std(before.forces - sample.forces)
+
+
+def test_other_forces_are_not_served_from_an_earlier_checkpoint(tmp_path, ani8):
+    sample, start = labelled(ani8, "CO"), warm_start(ani8.ensemble, [0])
+    settings = FitSettings(n_steps=3, batch_molecules=1)
+    for factor in (1, 2, 1):
+        samples = [sample._replace(forces=factor * sample.forces)]
+        fit_members(start, samples, [], settings, 0, tmp_path, "")
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_bad_frame_is_named_and_the_rest_are_read(tmp_path, ani8, capsys):

@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
-import itertools
 import json
 import sys
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
@@ -96,7 +95,7 @@ class Runner:
 
         A chain's earlier jobs come from the cache, so it resumes where it stopped.
         """
-        waiting = iter(enumerate(chains))
+        waiting = list(reversed(range(len(chains))))
         running: dict[concurrent.futures.Future[Arrays], tuple[int, Path]] = {}
         with contextlib.ExitStack() as stack:
             executor, count_workers = self._open(stack)
@@ -114,13 +113,10 @@ class Runner:
                 except StopIteration as end:
                     yield index, end.value
 
-            while True:
-                while len(running) < count_workers() and (
-                    new := list(itertools.islice(waiting, 1))
-                ):
-                    yield from advance(new[0][0], None)
-                if not running:
-                    return
+            while waiting or running:
+                if waiting and len(running) < count_workers():
+                    yield from advance(waiting.pop(), None)
+                    continue
                 done = concurrent.futures.wait(running, return_when="FIRST_COMPLETED").done
                 for future in done:
                     (index, path), result = running.pop(future), future.result()
@@ -147,15 +143,17 @@ class Runner:
         if not calls:
             return
         with contextlib.ExitStack() as stack:
-            n_jobs = min(self.workers or joblib.cpu_count(), len(calls))
             if self.scheduler:
-                client = stack.enter_context(_connect(self.scheduler))
-                stack.enter_context(joblib.parallel_config(backend="dask", client=client))
-                n_jobs = -1
-            parallel = joblib.Parallel(
-                n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None
-            )
-            finished = parallel(joblib.delayed(_numbered)(*call) for call in calls.items())
+                # Not through joblib, which would work here if a cluster had just one worker.
+                submit = self._open(stack)[0].submit
+                futures = [submit(_numbered, *call) for call in calls.items()]
+                finished = (future.result() for future in concurrent.futures.as_completed(futures))
+            else:
+                n_jobs = min(self.workers or joblib.cpu_count(), len(calls))
+                parallel = joblib.Parallel(
+                    n_jobs, return_as="generator_unordered", batch_size=1, max_nbytes=None
+                )
+                finished = parallel(joblib.delayed(_numbered)(*call) for call in calls.items())
             done = total - len(calls)
             yield from tqdm(finished, label, total, initial=done, disable=not self.progress)
 
@@ -165,19 +163,29 @@ def batches(items: Sequence[_Result], size: int) -> list[tuple[_Result, ...]]:
     return [tuple(items[i : i + size]) for i in range(0, len(items), size)]
 
 
-def _connect(address: str) -> Any:
+@contextlib.contextmanager
+def _connect(address: str) -> Iterator[Any]:
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
+        from distributed.comm import CommClosedError
     except ModuleNotFoundError:
         raise InputError("A scheduler needs Dask: conda install -c conda-forge dask") from None
     try:
         client = Client(address, timeout=_CONNECTION_TIMEOUT_S)
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers here: {error}") from None
-    if not client.nthreads():
-        tqdm.write(f"Waiting for a worker to join {address}.", sys.stderr)
-        client.wait_for_workers(1)
-    return client
+    with client:
+        if not client.nthreads():
+            tqdm.write(f"Waiting for a worker to join {address}.", sys.stderr)
+            client.wait_for_workers(1)
+        try:
+            yield client
+        except KilledWorker:  # Dask has tried the job on several workers by now
+            raise concurrent.futures.BrokenExecutor(address) from None
+        except (concurrent.futures.CancelledError, CommClosedError):
+            raise ConnectionError(
+                f"{address}: the Dask scheduler was lost. Run the same command again to resume."
+            ) from None
 
 
 def _numbered(index: int, run: Callable[[], _Result]) -> tuple[int, _Result]:

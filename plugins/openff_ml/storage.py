@@ -1,8 +1,8 @@
 """Writes results so that a crash, a full disk or a second run cannot damage earlier ones."""
 
 import io
+import json
 import os
-import shutil
 import time
 import uuid
 import zipfile
@@ -22,6 +22,11 @@ FORMAT_VERSION = 1
 Arrays = dict[str, NDArray[Any]]
 
 
+def json_text(report: Mapping[str, Any], indent: int | None = 1) -> str:
+    """Returns a report as JSON that any parser reads, and so with no NaN."""
+    return json.dumps(report, indent=indent, allow_nan=False) + "\n"
+
+
 def write_files(contents: Mapping[Path, bytes]) -> None:
     """Writes every file in full before any of them replaces an earlier one."""
     drafts = {path: path.with_name(f".{path.name}.{uuid.uuid4().hex}") for path in contents}
@@ -34,9 +39,11 @@ def write_files(contents: Mapping[Path, bytes]) -> None:
                 os.fsync(file.fileno())
         for path, draft in drafts.items():
             draft.replace(path)
+    except OSError as error:
+        raise OSError(f"{path} cannot be written: {error.strerror}.") from error
     finally:
-        for draft in drafts.values():
-            draft.unlink(missing_ok=True)
+        for draft in filter(os.path.exists, drafts.values()):
+            draft.unlink()
 
 
 def write_results(directory: Path, files: Mapping[str, str]) -> Path | None:
@@ -52,10 +59,8 @@ def write_results(directory: Path, files: Mapping[str, str]) -> Path | None:
         earlier = directory / "earlier" / stamp
         while earlier.exists():
             earlier = earlier.with_name(f"{earlier.name}+")
-        earlier.mkdir(parents=True)
-        for name in files:
-            if (directory / name).exists():
-                shutil.copy2(directory / name, earlier)
+        kept = (name for name in files if (directory / name).exists())
+        write_files({earlier / name: (directory / name).read_bytes() for name in kept})
     write_files({directory / name: text.encode() for name, text in files.items()})
     return earlier
 

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from openff_ani.training.fitting import EnsembleObjective, FitSettings
 from openff_ani.training.starts import stack_members, warm_start
 from openff_ani.training.table import Table
 from openff_ml.errors import InputError
+from openff_ml.geometries import is_held_out
 from openff_ml.jobs import fingerprint
 from openff_ml.training.descent import EarlyStopping, descend
 
@@ -37,7 +37,7 @@ def split(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample], list[S
         skeleton = sample.inchikey[:14]
         if skeleton in large:
             validation.append(sample)
-        elif zlib.crc32(skeleton.encode()) < share * 2**32:
+        elif is_held_out(skeleton, share):
             calibration.append(sample)
         else:
             training.append(sample)
@@ -84,7 +84,7 @@ def fit_members(
     if usable := [sample for sample in validation if known.issuperset(sample.numbers.tobytes())]:
         error = functools.partial(objective.validation_loss, Table(usable, device))
         stopping = EarlyStopping(error, settings.patience)
-    weights = [weight.numpy() for network in start.networks for weight in network.weights]
-    key = fingerprint(settings, seed, weights, np.concatenate([s.energies for s in training]))
+    layers = [layer.numpy() for network in start.networks for part in network for layer in part]
+    key = fingerprint(settings, seed, layers, start.self_energies, list(training), usable)
     descend(objective, cache / f"members-{key}.npz", name, stopping)
     return objective.result()

@@ -42,9 +42,7 @@ def fit_network(
     if not examples:
         raise InputError(f"No molecule is left to train {name} on.")
     first = start.weights if start else None
-    inputs = np.concatenate([example.features.atoms.sum(0) for example in examples])
-    labels = np.concatenate([example.charges for example in examples])
-    key = fingerprint(settings, seed, inputs, labels, first)
+    key = fingerprint(settings, seed, list(examples), first)
     objective = ChargeObjective(examples, settings, seed, choose_device(), first)
     descend(objective, cache / f"network-{key}.npz", name)
     weights = {layer: values.detach().cpu().numpy() for layer, values in objective.weights.items()}
