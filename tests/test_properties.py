@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from openff_ml import InputError
+from openff_ml import HydrationSettings, InputError
 from openff_ml.benchmarks.groups import functional_groups
+from openff_ml.benchmarks.hydration import choose_measurements
 from openff_ml.cli import main
 from openff_ml.properties.evaluator_json import to_evaluator_json
 from openff_ml.properties.reading import read_properties
@@ -107,6 +108,14 @@ def test_both_forms_of_sages_sets_agree(data, name, n):
         assert (first.kind, first.solute) == (second.kind, second.solute)
         assert dict(first.solvents) == pytest.approx(dict(second.solvents))
         assert first[5:9] == pytest.approx(second[5:9])
+
+
+def test_a_data_set_can_name_a_subset(tmp_path):
+    (table := tmp_path / "table.csv").write_text(PLAIN)
+    in_water = {"solvents": (("O", 1.0),), "temperature": 298.15, "pressure": 101.0}
+    methane = read_properties(table)[0][1]
+    (subset := tmp_path / "set.json").write_text(to_evaluator_json([methane._replace(**in_water)]))
+    assert choose_measurements(table, HydrationSettings(), subset) == ([methane], [])
 
 
 def test_the_benchmarks_statistics(tmp_path):

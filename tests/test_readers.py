@@ -4,6 +4,7 @@ import pytest
 from helpers import molblock
 from rdkit import Chem
 
+from openff_ani.molecules import embed
 from openff_ml import InputError, readers
 
 SMILES = ["C[C@H](N)/C=C\\F", "O=[N+]([O-])c1cc[nH]c1"]
@@ -39,12 +40,27 @@ def read(path, contents):
         "extended.smi": f"{A} |a:1| lig a\n{B} b\n",
         "headless.csv": f'"{A}","lig a"\n{B},b\n',
         "sheet.csv": f"Series 4;;\n\nID;pIC50;Canonical SMILES\nlig a;5,2;{A}\n;;\nb;6,1;{B}\n",
+        "name-first.txt": f"Name SMILES\nlig a {A}\nb {B}\n",
+        "scaffolds.csv": f"name,scaffold_smiles,smiles\nlig a,C,{A}\nb,C,{B}\n",
+        "pubchem.csv": f"Title,CanonicalSMILES,IsomericSMILES\nlig a,C,{A}\nb,C,{B}\n",
         "labelled.smi": f"[13CH3:7]{A[1:]} lig a\n{B} b\n",
     }.items(),
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_files_as_people_save_them(tmp_path, name, contents):
     assert read(tmp_path / name, contents) == EXPECTED
+
+
+def test_a_pdb_file_keeps_its_stereochemistry_ions_and_first_location(tmp_path):
+    peptide = embed(Chem.AddHs(Chem.MolFromSequence("AT"), addResidueInfo=True), 1, seed=1)
+    ion = "TER\nHETATM   99 {0}    {0} B   1      30.000  20.000  20.000  1.00  0.00          {0}\n"
+    lines = Chem.MolToPDBBlock(peptide).replace("CONECT", f"{ion}CONECT", 1).split("\n")
+    lines[1:2] = [f"{lines[1][:16]}{location}{lines[1][17:]}" for location in "AB"]
+    text = "\n".join(lines)
+    expected = Chem.CanonSmiles(f"{Chem.MolToSmiles(peptide)}.[Zn+2]")
+    assert read(tmp_path / "a.pdb", text.format("ZN")) == [("a", expected)]
+    with pytest.raises(InputError, match="Not recognised: B:FE"):
+        read(tmp_path / "a.pdb", text.format("FE"))
 
 
 def test_an_untitled_record_is_named_after_its_place(tmp_path):
@@ -70,6 +86,8 @@ def test_a_string_is_a_smiles_and_atom_maps_set_the_order():
         ("a.sdf", " \n", "a.sdf: the file is empty"),
         ("a.smi", "CCO x\nCCN \xe9".encode("latin-1"), "a.smi, line 2: this is not UTF-8"),
         ("a.smi.gz", b"CCO", "cannot be read"),
+        ("a.mol2", "@<TRIPOS>MOLECULE", "MOL2 holds no formal charges"),
+        ("a.csv", "old smiles,new smiles\nC,N", "old smiles and new smiles"),
         ("a.docx", "CCO", "must end in one of"),
     ],
     ids=lambda value: str(value)[:12],
@@ -82,6 +100,12 @@ def test_errors_name_the_cause(tmp_path, name, contents, message):
 def test_missing_and_oversized_files_are_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"absent\.sdf: no such file"):
         readers.read_records("absent.sdf")
+    (many := tmp_path / "many.smi").write_text("C\n" * 11)
+    with pytest.raises(InputError, match="limited to 10 molecules"):
+        readers.read_sources(["CCO", many], 10)
+    monkeypatch.setattr(readers, "MAX_LINES", 10)
+    with pytest.raises(InputError, match="limit of 10 lines"):
+        readers.read_records(many)
     monkeypatch.setattr(readers, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
         read(tmp_path / "big.smi.gz", gzip.compress(b"C\n" * 1000))

@@ -2,9 +2,9 @@
 
 import gzip
 import io
+import itertools
 import json
 import logging
-import math
 import os
 import re
 import sys
@@ -18,9 +18,10 @@ from rdkit import Chem, rdBase
 
 from openff_ml.errors import InputError
 from openff_ml.pdb import parse_pdb
-from openff_ml.tables import NAME_HEADING, SMILES_HEADING, filled_lines, split_cells, split_headings
+from openff_ml.tables import NAME_HEADING, filled_lines, smiles_column, split_cells, split_headings
 
-MAX_BYTES = 100_000_000
+MAX_BYTES, MAX_LINES = 100_000_000, 5_000_000
+MAX_RECORDS = 1_000_000
 MAX_ATOMS = 100_000
 _MAX_SMILES_LENGTH = 100_000
 
@@ -28,11 +29,18 @@ _MOLFILES = (".sdf", ".sd", ".mol", ".mdl")
 _TABLES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles", ".txt", ".csv", ".tsv")
 _SUFFIXES = (*_MOLFILES, ".pdb", *_TABLES)
 # CXSMILES put an extension between bars after the SMILES, and it may hold commas.
-_SMILES_THEN_NAME = re.compile(r'"?([^\s,;"]*(?: \|[^|]*\|)?)"?[\s,;]*(.*?)[\s,;]*')
+_SMILES_THEN_NAME = re.compile(r'"?([^\s,;"]*(?: \|[^|]*\|)?)"?[\s,;]*(.*)')
 
 _Parsed = TypeVar("_Parsed")
 
 Source = str | os.PathLike[str]
+
+
+class TooManyError(InputError):
+    """The input is over a run's limit. Unlike a bad file, that stops the whole run."""
+
+    def __init__(self, source: Source, most: int) -> None:
+        super().__init__(f"{source}: a run is limited to {most:,} molecules. Split the input.")
 
 
 class Record(NamedTuple):
@@ -69,7 +77,9 @@ class Record(NamedTuple):
         """
         molecule = self.parser(self.text)
         _check_size(molecule, max_atoms)
-        for problem in Chem.DetectChemistryProblems(molecule):
+        with rdBase.BlockLogs():
+            problems = Chem.DetectChemistryProblems(molecule)
+        for problem in problems:
             if problem.GetType() == "AtomValenceException":
                 atom = molecule.GetAtomWithIdx(problem.GetAtomIdx())
                 raise InputError(
@@ -94,12 +104,23 @@ class Record(NamedTuple):
         _check_size(molecule, max_atoms)
         return molecule
 
+    def single_molecule(self, max_atoms: int) -> Chem.Mol:
+        """Returns the same, but refuses a record of several pieces."""
+        molecule = self.molecule(max_atoms)
+        if (n_pieces := len(Chem.GetMolFrags(molecule))) > 1:
+            raise InputError(
+                f"it has {n_pieces} separate pieces, as a salt or a mixture has. Remove the "
+                "others, or give each its own record."
+            )
+        return molecule
 
-def read_records(source: str | os.PathLike[str]) -> list[Record]:
+
+def read_records(source: Source, most: int = MAX_RECORDS) -> list[Record]:
     """Splits a file, which may be gzipped, into records. A string that is no file is one SMILES.
 
     Raises:
         InputError: If the source as a whole cannot be used.
+        TooManyError: As soon as there are more records than the most.
     """
     path = Path(source)
     plain = Path(path.name.lower().removesuffix(".gz"))
@@ -116,6 +137,11 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
         return [Record(f"SMILES {_shorten(source)}", name or smiles, smiles, _parse_smiles)]
     if path.is_dir():
         raise InputError(f"{source}: this is a folder. Name the files in it.")
+    if plain.suffix == ".mol2":
+        raise InputError(
+            f"{source}: MOL2 holds no formal charges, and a wrong guess would be another molecule. "
+            "Save it as SDF."
+        )
     if plain.suffix not in _SUFFIXES:
         raise InputError(f"{source}: the name must end in one of {' '.join(_SUFFIXES)}, or .gz.")
     stem = path.name[: len(plain.stem)]
@@ -124,10 +150,12 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
 
     lines = read_text(path).split("\n")
     is_molfile = plain.suffix in _MOLFILES
-    entries = _split_molfiles(lines) if is_molfile else _split_table(lines)
+    entries = _split_molfiles(lines) if is_molfile else _split_table(path, lines)
     parser = _parse_molfile if is_molfile else _parse_smiles
     records = []
     for number, (line, title, text) in enumerate(entries, 1):
+        if number > most:
+            raise TooManyError(source, most)
         where = f"{source}, record {number}{f' ({_shorten(title)})' if title else ''}, line {line}"
         records.append(Record(where, title or f"{stem}_{number}", text, parser))
     if not records:
@@ -136,7 +164,7 @@ def read_records(source: str | os.PathLike[str]) -> list[Record]:
 
 
 def read_sources(
-    sources: Source | Iterable[Source | Record], most: float = math.inf
+    sources: Source | Iterable[Source | Record], most: int = MAX_RECORDS
 ) -> tuple[list[Record], list[str]]:
     """Returns the records of all sources that can be used, and a message for each other one.
 
@@ -146,12 +174,13 @@ def read_sources(
     records, errors = [], []
     for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
         try:
-            records += [source] if isinstance(source, Record) else read_records(source)
+            records += [source] if isinstance(source, Record) else read_records(source, most)
+        except TooManyError:
+            raise
         except InputError as error:
             errors.append(str(error))
         if len(records) > most:
-            name = source.where if isinstance(source, Record) else source
-            raise InputError(f"{name}: a run is limited to {most:,} molecules. Split the input.")
+            raise TooManyError(source.where if isinstance(source, Record) else source, most)
     if not records:
         raise InputError("\n".join(errors) or "No molecules were given.")
     return records, errors
@@ -162,14 +191,14 @@ def canonical_smiles(molecule: Chem.Mol) -> str:
     return str(Chem.MolToSmiles(Chem.RemoveHs(molecule)))
 
 
-def smiles_record(where: str, name: str, smiles: str) -> Record:
-    """Returns the record of a SMILES that some other kind of file holds."""
-    return Record(where, name, smiles, _parse_smiles)
+def smiles_record(smiles: str, where: str = "", name: str = "") -> Record:
+    """Returns the record of a SMILES that no file of molecules holds."""
+    return Record(where or smiles, name or smiles, smiles, _parse_smiles)
 
 
 def from_smiles(smiles: str) -> Chem.Mol:
     """Returns a molecule with explicit hydrogens, in the order of its atom map if it has one."""
-    return smiles_record(smiles, smiles, smiles).molecule()
+    return smiles_record(smiles).molecule()
 
 
 def mapped_smiles(molecule: Chem.Mol) -> str:
@@ -206,7 +235,7 @@ def read_text(path: Path) -> str:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"{path}: the file is over the limit of {MAX_BYTES // 10**6} MB.")
-        return io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
+        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
@@ -214,6 +243,9 @@ def read_text(path: Path) -> str:
         ) from None
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path}: the file cannot be read: {error}") from None
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{path}: the file is over the limit of {MAX_LINES:,} lines.")
+    return text
 
 
 def read_json_lines(path: Path, parse: Callable[[Any], _Parsed]) -> list[_Parsed]:
@@ -247,25 +279,28 @@ def _split_molfiles(lines: list[str]) -> Iterator[tuple[int, str, str]]:
         yield start + max(counts - 3, 0) + 1, header[0].strip(), body
 
 
-def _split_table(lines: list[str]) -> Iterator[tuple[int, str, str]]:
+def _split_table(path: Path, lines: list[str]) -> Iterator[tuple[int, str, str]]:
     """Yields the line number, the name and the SMILES of each record."""
-    rows = filled_lines(lines)
-    for position, (_, line) in enumerate(rows[:10]):
+    head, rest = filled_lines(lines)
+    for position, (_, line) in enumerate(head):
         if _is_smiles(_split_line(line)[0]):
             break
         delimiter, headings = split_headings(line)
-        smiles = [k for k, text in enumerate(headings) if SMILES_HEADING.fullmatch(text)]
+        smiles = smiles_column(path, headings)
         names = [k for k, text in enumerate(headings) if NAME_HEADING.fullmatch(text)]
-        if not smiles or (delimiter == " " and len(headings) > 1 and not names):
+        if smiles is None or (delimiter == " " and len(headings) > 1 and not names):
             continue
-        rows = rows[position + 1 :]
-        if delimiter == " " and smiles[0] == 0:
+        head = head[position + 1 :]
+        if delimiter == " " and smiles == 0:
             break
-        for number, row in rows:
-            cells = split_cells(row, delimiter) + [""] * len(headings)
-            yield number, cells[names[0]] if names else "", cells[smiles[0]]
+        for number, row in itertools.chain(head, rest):
+            cells = split_cells(row, delimiter)
+            if delimiter == " " and smiles == len(headings) - 1 and len(cells) > len(headings):
+                cells = row.strip().rsplit(None, smiles)  # a name with spaces comes before it
+            cells += [""] * len(headings)
+            yield number, cells[names[0]] if names else "", cells[smiles]
         return
-    for number, line in rows:
+    for number, line in itertools.chain(head, rest):
         if not line.lstrip().startswith("#"):
             text, name = _split_line(line)
             yield number, name, text
@@ -273,7 +308,7 @@ def _split_table(lines: list[str]) -> Iterator[tuple[int, str, str]]:
 
 def _split_line(line: str) -> tuple[str, str]:
     found = _SMILES_THEN_NAME.fullmatch(line.strip())
-    return (found[1], found[2].split("\t")[0].strip('"')) if found else (line, "")
+    return (found[1], found[2].split("\t")[0].strip('",; ')) if found else (line, "")
 
 
 def _is_smiles(text: str) -> bool:

@@ -11,6 +11,11 @@ from openff_ml.readers import read_text
 MAX_PROPERTIES = 100_000
 
 
+def is_json(path: Path) -> bool:
+    """Says by its name whether a file is a data set in JSON."""
+    return path.name.lower().removesuffix(".gz").endswith(".json")
+
+
 def read_properties(path: Path, column: str = MEASURED) -> tuple[list[Property], list[str]]:
     """Returns the properties of a file, and a message for each record that cannot be used.
 
@@ -23,9 +28,9 @@ def read_properties(path: Path, column: str = MEASURED) -> tuple[list[Property],
         InputError: If no record can be used.
     """
     text = read_text(path)
-    is_json = path.name.lower().removesuffix(".gz").endswith(".json")
+    entries = json_entries(path, text) if is_json(path) else table_entries(path, text, column)
     properties, errors = [], []
-    for place, parse in json_entries(path, text) if is_json else table_entries(path, text, column):
+    for place, parse in entries:
         where = f"{path}, {place}"
         try:
             properties.append(to_property(where, parse()))

@@ -1,17 +1,15 @@
 """Evaluator's CSV, and plain tables of SMILES and solvation free energies."""
 
 import functools
+import itertools
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from openff_ml.errors import InputError
-from openff_ml.properties.records import (
-    SOLVATION,
-    Entries,
-)
-from openff_ml.tables import NAME_HEADING, SMILES_HEADING, filled_lines, split_cells, split_headings
+from openff_ml.properties.records import SOLVATION, Entries
+from openff_ml.tables import NAME_HEADING, filled_lines, smiles_column, split_cells, split_headings
 
 _VALUE_HEADING = re.compile(r"(\w+) value \((.*)\)")
 _ERROR_HEADING = re.compile(r"uncertainty|error|err\b|std|sigma")
@@ -21,17 +19,18 @@ MEASURED, CALCULATED = r"(?<![a-z])exp", r"^dg|calc"
 
 def table_entries(path: Path, text: str, column: str) -> Entries:
     """Yields the rows below the headings. In a plain table, ``column`` finds the values."""
-    lines = filled_lines(text.split("\n"))
-    for position, (_, line) in enumerate(lines[:10]):
+    head, rest = filled_lines(text.split("\n"))
+    for position, (_, line) in enumerate(head):
         delimiter, headings = split_headings(line)
         headings = [heading.lower() for heading in headings]
         if "component 1" in headings:
             parse: Any = _from_evaluator_row
-        elif any(map(SMILES_HEADING.fullmatch, headings)) and delimiter != " ":
-            parse = functools.partial(_from_plain_row, _plain_columns(path, headings, column))
+        elif delimiter != " " and (smiles := smiles_column(path, headings)) is not None:
+            columns = _plain_columns(path, headings, column) | {"smiles": headings[smiles]}
+            parse = functools.partial(_from_plain_row, columns)
         else:
             continue
-        for number, row in lines[position + 1 :]:
+        for number, row in itertools.chain(head[position + 1 :], rest):
             if not row.lstrip().startswith("#"):
                 cells = split_cells(row, delimiter)
                 yield f"line {number}", functools.partial(_parse_row, parse, headings, cells)
@@ -89,12 +88,7 @@ def _plain_columns(path: Path, headings: list[str], column: str) -> dict[str, st
     names = [h for h in headings if "name" in h] or [*filter(NAME_HEADING.fullmatch, headings), ""]
     errors = [h for h in headings if _ERROR_HEADING.search(h)]
     errors = [h for h in errors if re.search(column, h) or len(errors) == 1]
-    return {
-        "smiles": next(filter(SMILES_HEADING.fullmatch, headings)),
-        "name": names[0],
-        "value": values[0],
-        "error": errors[0] if errors else "",
-    }
+    return {"name": names[0], "value": values[0], "error": errors[0] if errors else ""}
 
 
 def _from_plain_row(columns: dict[str, str], row: dict[str, str]) -> dict[str, Any]:
