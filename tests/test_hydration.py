@@ -10,6 +10,7 @@ import pytest
 
 from openff_ml import HydrationSettings, InputError, hydrate
 from openff_ml.cli import main
+from openff_ml.hydration.planning import guessed_isomer
 
 NAME = "=<b>methane"
 SHORT = ["--max-ns", "0.01"]
@@ -119,6 +120,15 @@ def test_what_cannot_work_is_refused_before_any_simulation(arguments, words, tmp
     assert main(["hydration", *arguments, "-o", str(tmp_path / "out")]) == 1
     assert words in capsys.readouterr().err
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("smiles", "is_open"),
+    [("CC=CC", 1), ("CC1CCCCC1C", 1), ("C/C=C/C", 0), ("CCC(C)O", 0), ("C1CC2CCC1C2", 0)],
+)
+def test_an_isomer_is_named_where_the_choice_matters(smiles, is_open):
+    assert bool(isomer := guessed_isomer(smiles)) == is_open
+    assert guessed_isomer(isomer or smiles) is None
 
 
 def test_the_benchmark_simulates_a_subset(run, tmp_path, capsys):

@@ -188,6 +188,16 @@ def test_an_output_can_be_the_next_base(folder, force_field, tmp_path):
         assert bespoke_torsions(extended, molecule) == bespoke_torsions(force_field, molecule)
 
 
+def test_a_base_keeps_the_charge_method_that_it_was_fitted_with(tmp_path):
+    text = with_charge_method("openff-2.3.0.offxml", "gnn-resp").to_string()
+    (base := tmp_path / "base.offxml").write_text(text.replace("gnn-resp-v1", "GNN-RESP"))
+    assert main(["parameterize", "CO", "--force-field", str(base), "-o", str(tmp_path)]) == 0
+    (ligand,) = json.loads((tmp_path / "report.json").read_text())["ligands"]
+    (expected,) = predict_charges([from_smiles("CO")], "gnn-resp")
+    assert ligand["charges"] == pytest.approx(expected, abs=1e-5)
+    assert "gnn-resp-v1" in (tmp_path / OUTPUTS[0]).read_text()
+
+
 def test_bad_records_are_named_and_the_rest_are_done(folder, tmp_path, capsys):
     copy, path = shutil.copytree(folder, tmp_path / "out"), tmp_path / "mixed.sdf"
     blocks = [molblock("CCN", "good"), molblock("CCO", "cut")[:150], molblock("CB(O)O", "boronic")]

@@ -132,3 +132,11 @@ def test_data_that_cannot_be_simulated_are_refused(tmp_path):
     with pytest.raises(InputError, match="line 2: it is too dilute"):
         refit_vdw([tmp_path / "set.csv"], tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_an_unreadable_file_spares_the_others(tmp_path):
+    (tmp_path / "set.csv").write_text(HEADINGS + "298,101,CO,1,,,0.8,\n")
+    files, settings = [tmp_path / "absent.csv", tmp_path / "set.csv"], VdwSettings(held_out=0)
+    (error,) = refit_vdw(files, tmp_path, settings, inputs_only=True)
+    assert "absent.csv" in error
+    assert len(read_properties(tmp_path / "forcebalance/targets/liquids/properties.json")[0]) == 1

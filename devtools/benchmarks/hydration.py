@@ -97,6 +97,14 @@ def signs(data: Path, runner: Runner) -> None:
         print("{smiles:16} {dg:6.2f} ± {uncertainty:.2f}".format(**found))
 
 
+def solvent(data: Path, runner: Runner) -> None:
+    """Prints methanol's free energy in itself, beside what its vapour pressure gives."""
+    (found,) = _run(["CO"], runner, "solvent", solvent="CO", uncertainty=0.3)
+    rt, pascals, moles_per_m3 = 8.314 * 298.15, 16_900, 24_550
+    measured = rt / 4184 * np.log(pascals / rt / moles_per_m3)
+    print("{dg:.2f} ± {uncertainty:.2f}".format(**found), f"against {measured:.2f}")
+
+
 def _canonical(smiles: str) -> str:
     return canonical_smiles(from_smiles(smiles))
 
@@ -118,4 +126,4 @@ def _run(
 
 
 if __name__ == "__main__":
-    run_one_of(__doc__, published, repeats, savings, perturbation, signs)
+    run_one_of(__doc__, published, repeats, savings, perturbation, signs, solvent)

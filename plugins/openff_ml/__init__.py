@@ -9,10 +9,10 @@ from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.refit.settings import ValenceSettings, VdwSettings
 
 if TYPE_CHECKING:
-    from openff_ml.bespoke.pipeline import Outcome, parameterize
+    from openff_ml.bespoke.pipeline import parameterize
     from openff_ml.bespoke.single import scan_bond
+    from openff_ml.forcefields import Outcome
     from openff_ml.hydration.pipeline import Hydration, hydrate
-    from openff_ml.refit.report import Refit
     from openff_ml.refit.valence import refit_valence
     from openff_ml.refit.vdw import refit_vdw
 
@@ -21,7 +21,6 @@ __all__ = [
     "HydrationSettings",
     "InputError",
     "Outcome",
-    "Refit",
     "Settings",
     "ValenceSettings",
     "VdwSettings",
@@ -34,12 +33,11 @@ __all__ = [
 __version__ = "0.1.0"
 
 _MODULE_OF = {
-    "Refit": "refit.report",
     "refit_valence": "refit.valence",
     "refit_vdw": "refit.vdw",
     "Hydration": "hydration.pipeline",
     "hydrate": "hydration.pipeline",
-    "Outcome": "bespoke.pipeline",
+    "Outcome": "forcefields",
     "parameterize": "bespoke.pipeline",
     "scan_bond": "bespoke.single",
 }

@@ -1,21 +1,46 @@
 """Loads the SMIRNOFF force field that a user names, with the charges that they chose."""
 
 import functools
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
 from rdkit import Chem
 
 from openff_ani.geometry import Floats
-from openff_gnncharges.methods import VERSIONED, versioned_name
+from openff_gnncharges.methods import ALIASES, VERSIONED, versioned_name
 from openff_gnncharges.predict import charge_molecule
 from openff_gnncharges.toolkit import register, with_charge_method
-from openff_ml import mm
+from openff_ml import __version__, mm
 from openff_ml.errors import InputError
 from openff_ml.smirks import match_parameters
 
 OWN_CHARGES = "force-field"
 _DEFAULT_METHOD = "gnn-am1bcc"
+
+
+class Covered(NamedTuple):
+    """A molecule's parameters, and its charges unless the force field lists or makes its own."""
+
+    labels: mm.Labels
+    charges: Floats | None
+
+
+class Outcome(NamedTuple):
+    """What `parameterize` or a refit made.
+
+    Attributes:
+        force_field: The force field, as written.
+        report: The contents of ``report.json`` or ``refit.json``.
+        errors: A message for each file or record that was left out.
+        earlier: The folder to which different, earlier results were copied, if there were any.
+    """
+
+    force_field: ForceField
+    report: dict[str, Any]
+    errors: list[str]
+    earlier: Path | None
 
 
 def load_force_field(name: str, charge_method: str | None) -> tuple[ForceField, str]:
@@ -37,11 +62,13 @@ def load_force_field(name: str, charge_method: str | None) -> tuple[ForceField, 
         raise InputError(f"{name} cannot be the force field: {cause}") from None
     if charge_method == OWN_CHARGES:
         return force_field, OWN_CHARGES
+    own = _own_method(force_field)
     try:
-        method = versioned_name(charge_method or _own_method(force_field) or _DEFAULT_METHOD)
+        method = versioned_name(charge_method or own or _DEFAULT_METHOD)
     except ValueError as error:
         raise InputError(str(error)) from None
-    if charge_method is None and _own_method(force_field):
+    if own and not charge_method:
+        force_field["ChargeIncrementModel"].partial_charge_method = method
         return force_field, method
     return with_charge_method(force_field, method), method
 
@@ -55,26 +82,32 @@ def load_with_our_charges(name: str, charge_method: str | None) -> tuple[ForceFi
     return force_field, method
 
 
-def own_charges(force_field: ForceField, molecule: Chem.Mol, method: str) -> Floats | None:
-    """Returns a molecule's charges, or None if the force field lists them or has its own method.
+def cover(force_field: ForceField, molecule: Chem.Mol, method: str) -> Covered:
+    """Labels and charges a molecule.
 
     Raises:
         ValueError: If the force field or the method does not cover it, naming the atoms.
     """
-    (matches,) = match_parameters(force_field, molecule, ["LibraryCharges"]).values()
-    listed = {atom for atoms in matches for atom in atoms}
+    labels = match_parameters(force_field, molecule)
+    listed = {atom for atoms in labels["LibraryCharges"] for atom in atoms}
     is_ours = method != OWN_CHARGES and len(listed) < molecule.GetNumAtoms()
     charges = charge_molecule(molecule, method, repeatable=True) if is_ours else None
-    mm.label(force_field, molecule)
-    return charges
+    mm.check_labels(molecule, labels)
+    return Covered(labels, charges)
+
+
+def credit(force_field: ForceField, work: str) -> None:
+    """Adds what this program did to a force field's authors."""
+    authors = [force_field.author, f"{work} by openff-ml {__version__}"]
+    force_field.author = "; ".join(filter(None, authors))
 
 
 def _own_method(force_field: ForceField) -> str | None:
     sections = set(force_field.registered_parameter_handlers)
     if "ChargeIncrementModel" not in sections or "NAGLCharges" in sections:
         return None
-    method = force_field["ChargeIncrementModel"].partial_charge_method
-    return str(method) if method in VERSIONED else None
+    method = str(force_field["ChargeIncrementModel"].partial_charge_method).lower()
+    return method if method in (*ALIASES, *VERSIONED) else None
 
 
 @functools.lru_cache(maxsize=4)

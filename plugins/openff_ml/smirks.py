@@ -17,15 +17,13 @@ _MOST_SWAPS = 2000
 _SECTIONS = ("vdW", "Bonds", "Angles", "ProperTorsions", "ImproperTorsions", "LibraryCharges")
 
 
-def match_parameters(
-    force_field: Any, molecule: Chem.Mol, sections: Sequence[str] = _SECTIONS
-) -> dict[str, dict[tuple[int, ...], Any]]:
+def match_parameters(force_field: Any, molecule: Chem.Mol) -> dict[str, dict[tuple[int, ...], Any]]:
     """Returns what the toolkit's ``label_molecules`` does, but compiles each pattern once."""
     molecule = Chem.Mol(molecule)
     Chem.Kekulize(molecule, clearAromaticFlags=True)
     Chem.SetAromaticity(molecule, Chem.AromaticityModel.AROMATICITY_MDL)
-    labels: dict[str, dict[tuple[int, ...], Any]] = {section: {} for section in sections}
-    for section in set(sections).intersection(force_field.registered_parameter_handlers):
+    labels: dict[str, dict[tuple[int, ...], Any]] = {section: {} for section in _SECTIONS}
+    for section in set(_SECTIONS).intersection(force_field.registered_parameter_handlers):
         found = labels[section]
         for parameter in force_field[section].parameters:
             for atoms in tagged_matches(molecule, parameter.smirks):

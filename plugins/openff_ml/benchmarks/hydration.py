@@ -1,6 +1,5 @@
 """Compares solvation free energies with experiment."""
 
-import json
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,11 +15,11 @@ from openff_ml.hydration.planning import solvent_smiles
 from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.pages import render_page
 from openff_ml.properties.evaluator_json import to_evaluator_json
-from openff_ml.properties.reading import read_properties
+from openff_ml.properties.reading import is_json, read_properties
 from openff_ml.properties.records import SOLVATION, Property
 from openff_ml.properties.rows import CALCULATED
-from openff_ml.readers import canonical_smiles, from_smiles, read_sources
-from openff_ml.storage import claim, write_results
+from openff_ml.readers import Record, canonical_smiles, from_smiles, read_records, smiles_record
+from openff_ml.storage import claim, json_text, write_results
 from openff_ml.tables import as_text, csv_lines
 
 FORMAT_VERSION = 1
@@ -40,7 +39,7 @@ def choose_measurements(
     Args:
         table: Any file that `read_properties` takes.
         settings: Those of the simulations. Measurements in other conditions are left out.
-        subset: A file of molecules, to which to keep.
+        subset: A file of molecules, or a data set in JSON, to which to keep.
         sample: How many to draw at random.
     """
     properties, errors = read_properties(table)
@@ -54,7 +53,7 @@ def choose_measurements(
             errors.append(f"{p.where}: it is not a solvation free energy in {wanted}.")
     if subset:
         known, kept = {p.solute for p in chosen}, set()
-        for record in read_sources(subset)[0]:
+        for record in _read_subset(subset):
             try:
                 if (smiles := canonical_smiles(record.molecule())) not in known:
                     raise InputError(f"{table} has no value for it.")
@@ -68,6 +67,12 @@ def choose_measurements(
     if not chosen:
         raise InputError("\n".join(errors[:20]))
     return chosen, errors
+
+
+def _read_subset(path: Path) -> list[Record]:
+    if not is_json(path):
+        return read_records(path)
+    return [smiles_record(p.solute, p.where, p.name) for p in read_properties(path)[0]]
 
 
 def read_calculated(path: Path) -> tuple[Calculated, list[str]]:
@@ -126,7 +131,7 @@ def write_comparison(
     }
     rows = [(as_text(name), *rest, "; ".join(g)) for name, *rest, g in map(dict.values, molecules)]
     files = {
-        DATA: json.dumps(report, indent=1, allow_nan=False) + "\n",
+        DATA: json_text(report),
         TABLE: csv_lines([molecules[0], *rows]),
         PAGE: render_page("benchmarks/hydration.html", report),
         DATA_SET: to_evaluator_json(_estimated(p, calculated, settings) for p in measured),

@@ -1,6 +1,5 @@
 """Compares a force field's torsion profiles and minimised conformers with quantum chemistry."""
 
-import json
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -24,7 +23,7 @@ from openff_ml.jobs import Runner, batches
 from openff_ml.pages import render_page
 from openff_ml.readers import Source, canonical_smiles, from_smiles, mapped_smiles
 from openff_ml.relaxation import scan_tethers
-from openff_ml.storage import Arrays, claim, write_results
+from openff_ml.storage import Arrays, claim, json_text, write_results
 from openff_ml.tables import as_text, csv_lines
 
 FORMAT_VERSION = 1
@@ -172,7 +171,7 @@ def benchmark_structures(
             "errors": errors,
         }
         files = {
-            DATA: json.dumps(report, indent=1, allow_nan=False) + "\n",
+            DATA: json_text(report),
             TABLE: csv_lines(
                 [rows[0], *((as_text(name), *rest) for name, *rest in map(dict.values, rows))]
             ),

@@ -12,7 +12,7 @@ from openff_ani.minimise import Surface
 from openff_ani.units import ANGSTROM_PER_NM, KJ_PER_KCAL
 from openff_ml import mm
 from openff_ml.errors import InputError
-from openff_ml.forcefields import own_charges, parse_force_field
+from openff_ml.forcefields import cover, parse_force_field
 from openff_ml.readers import mapped_smiles
 from openff_ml.simulation.systems import BuildSystem, load_system
 
@@ -20,11 +20,9 @@ from openff_ml.simulation.systems import BuildSystem, load_system
 def make_surface(text: str, method: str, molecule: Chem.Mol) -> Surface:
     """Uses our own energy if it covers the force field's XML, as that builds far sooner."""
     force_field = parse_force_field(text)
-    charges = own_charges(force_field, molecule, method)
+    labels, charges = cover(force_field, molecule, method)
     if charges is not None and _is_supported(text):
-        return mm.build_system(
-            force_field, molecule, mm.label(force_field, molecule), charges
-        ).evaluate
+        return mm.build_system(force_field, molecule, labels, charges).evaluate
     built = BuildSystem(_unconstrained(text), ((mapped_smiles(molecule), 1),), None).run()
     if "error" in built:
         raise InputError(built["error"])

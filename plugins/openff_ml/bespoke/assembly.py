@@ -8,9 +8,9 @@ import numpy as np
 from openff.toolkit import ForceField
 from openff.units import unit
 
-from openff_ml import __version__
 from openff_ml.bespoke.fitting import Verdict, Verdicts
 from openff_ml.bespoke.ligands import Ligand
+from openff_ml.forcefields import credit
 from openff_ml.smirks import charge_patterns, tagged_matches, whole_molecule_smirks
 
 _KCAL = unit.kilocalorie / unit.mole
@@ -18,8 +18,7 @@ _KCAL = unit.kilocalorie / unit.mole
 
 def add_ligands(force_field: ForceField, ligands: Sequence[Ligand], verdicts: Verdicts) -> None:
     """Adds parameters in place. Duplicates and stereoisomers of a ligand share theirs."""
-    authors = [force_field.author, f"bespoke terms by openff-ml {__version__}"]
-    force_field.author = "; ".join(filter(None, authors))
+    credit(force_field, "bespoke terms")
     charges: dict[str, dict[str, Any]] = {}
     torsions: dict[str, dict[str, Any]] = {}
     pairs = zip(ligands, verdicts, strict=True)

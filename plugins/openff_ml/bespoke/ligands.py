@@ -7,8 +7,7 @@ from rdkit import Chem
 
 from openff_ani.geometry import Floats
 from openff_ml.bespoke.rotors import NotScannedError, Rotor, make_rotor, torsion_bonds
-from openff_ml.errors import InputError
-from openff_ml.forcefields import own_charges
+from openff_ml.forcefields import cover
 from openff_ml.readers import Record
 from openff_ml.references import Reference
 
@@ -37,23 +36,12 @@ class Ligand:
         return {bond: rotor for bond, rotor in self.bonds.items() if isinstance(rotor, Rotor)}
 
 
-def read_ligand(record: Record, max_atoms: int = MAX_ATOMS) -> Chem.Mol:
-    """Returns a record's one molecule, or raises `InputError`."""
-    molecule = record.molecule(max_atoms)
-    if (n_pieces := len(Chem.GetMolFrags(molecule))) > 1:
-        raise InputError(
-            f"it has {n_pieces} separate pieces, as a salt or a mixture has. Remove the others, or "
-            "give each its own record."
-        )
-    return molecule
-
-
 def prepare_ligand(
     record: Record, force_field: ForceField, charge_method: str, reference: Reference
 ) -> Ligand:
     """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
-    molecule = read_ligand(record)
-    charges = own_charges(force_field, molecule, charge_method)
+    molecule = record.single_molecule(MAX_ATOMS)
+    charges = cover(force_field, molecule, charge_method).charges
     bonds: dict[tuple[int, int], Rotor | NotScannedError] = {}
     for bond in torsion_bonds(molecule):
         try:

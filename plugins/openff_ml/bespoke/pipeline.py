@@ -1,11 +1,9 @@
 """The main job: from files of ligands to a force field and its report."""
 
 import dataclasses
-import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
 
 from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
@@ -20,30 +18,14 @@ from openff_ml.bespoke.report import make_report
 from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
-from openff_ml.forcefields import load_with_our_charges
+from openff_ml.forcefields import Outcome, load_with_our_charges
 from openff_ml.jobs import Runner
 from openff_ml.readers import Source, read_sources
 from openff_ml.references import Reference
-from openff_ml.storage import claim, write_results
+from openff_ml.storage import claim, json_text, write_results
 
 MAX_LIGANDS = 1000
 FORCE_FIELD, PAGE, DATA = "force-field.offxml", "report.html", "report.json"
-
-
-class Outcome(NamedTuple):
-    """What `parameterize` made.
-
-    Attributes:
-        force_field: The force field, as written.
-        report: The contents of ``report.json``.
-        errors: A message for each file or record that was left out.
-        earlier: The folder to which different, earlier results were copied, if there were any.
-    """
-
-    force_field: ForceField
-    report: dict[str, Any]
-    errors: list[str]
-    earlier: Path | None
 
 
 def parameterize(
@@ -73,10 +55,10 @@ def parameterize(
     directory = Path(directory)
     records, errors = read_sources(ligands, MAX_LIGANDS)
     settings, force_field, reference = resolve(settings or Settings())
-    prepared = []
+    prepared, method = [], str(settings.charge_method)
     for record in tqdm(records, "Charging", disable=not progress):
         try:
-            prepared.append(prepare_ligand(record, force_field, settings.charge_method, reference))
+            prepared.append(prepare_ligand(record, force_field, method, reference))
         except (ValueError, RuntimeError, OpenFFToolkitException) as error:
             errors.append(f"{record.where}: {error}")
     if not prepared:
@@ -93,7 +75,7 @@ def parameterize(
         files = {
             FORCE_FIELD: force_field.to_string(),
             PAGE: render_page(report, PAGE),
-            DATA: json.dumps(report, indent=1, allow_nan=False) + "\n",
+            DATA: json_text(report),
         }
         earlier = write_results(directory, files)
     return Outcome(force_field, report, errors, earlier)

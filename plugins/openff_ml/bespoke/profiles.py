@@ -66,13 +66,13 @@ def relax_scans(
     dihedral: tuple[int, ...] = (),
 ) -> tuple[dict[str, Baseline], dict[str, str]]:
     """Returns the baseline of each result of `ScanFragment`, or else the cause of its failure."""
-    jobs, charges, failures = {}, {}, {}
+    jobs, charges, failures, method = {}, {}, {}, str(settings.charge_method)
     for smiles, scan in scans.items():
         try:
             if "error" in scan:
                 raise ValueError(scan["error"])
             molecule = from_smiles(smiles)
-            charges[smiles] = charge_molecule(molecule, settings.charge_method, repeatable=True)
+            charges[smiles] = charge_molecule(molecule, method, repeatable=True)
             labels = mm.label(force_field, molecule)
         except ValueError as error:
             failures[smiles] = str(error)

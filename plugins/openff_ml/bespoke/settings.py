@@ -9,7 +9,8 @@ class Settings:
 
     Attributes:
         force_field: The name or path of the SMIRNOFF force field to start from.
-        charge_method: One of the methods of `openff_gnncharges`.
+        charge_method: One of the methods of `openff_gnncharges`. None keeps the force field's own
+            if that is one of ours, and otherwise means ``gnn-am1bcc``.
         reference: What torsions are fitted to: see `Reference.find`.
         n_points: The number of angles in a scan.
         tolerance: A torsion whose RMSE is below this, or the ensemble's spread, is left alone.
@@ -18,7 +19,7 @@ class Settings:
     """
 
     force_field: str = "openff-2.3.0.offxml"
-    charge_method: str = "gnn-am1bcc"
+    charge_method: str | None = None
     reference: str = "ani8"
     n_points: int = 24
     tolerance: float = 0.3

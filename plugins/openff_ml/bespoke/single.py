@@ -10,7 +10,6 @@ from rdkit import Chem
 
 from openff_ani.molecules import atom_label
 from openff_ani.scan import TorsionScan
-from openff_ml.bespoke.ligands import read_ligand
 from openff_ml.bespoke.page import render_page
 from openff_ml.bespoke.pipeline import resolve
 from openff_ml.bespoke.profiles import relax_scans
@@ -62,7 +61,7 @@ def scan_bond(
         raise InputError(f"{molecule}: it has {1 + len(others)} molecules, and a scan takes one.")
     settings, force_field, reference = resolve(settings or Settings())
     try:
-        parsed = read_ligand(record, MAX_ATOMS)
+        parsed = record.single_molecule(MAX_ATOMS)
         dihedral = _find_dihedral(parsed, atoms)
     except InputError as error:
         raise InputError(f"{record.where}: {error}") from None

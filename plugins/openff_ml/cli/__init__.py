@@ -10,8 +10,8 @@ from openff_ml.cli import benchmark, charges, hydration, parameterize, refit, sc
 from openff_ml.errors import InputError
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Runs a command, and returns its exit status."""
+def make_parser() -> argparse.ArgumentParser:
+    """Returns the parser of every command. Its result's ``run`` takes that result."""
     parser = argparse.ArgumentParser(
         prog="openff-ml",
         description="Force fields with graph-network charges and neural-potential torsions.",
@@ -20,7 +20,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for module in (parameterize, scan, charges, hydration, refit, benchmark, train):
         module.add_command(commands)
-    options = parser.parse_args(arguments)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns its exit status."""
+    options = make_parser().parse_args(arguments)
     try:
         return int(options.run(options))
     except (InputError, OSError, ModuleNotFoundError) as error:

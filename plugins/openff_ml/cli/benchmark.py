@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from openff_ml.cli.hydration import add_hydration_options, hydration_arguments, warn_unconverged
+from openff_ml.cli.hydration import add_hydration_options, hydration_arguments, print_warnings
 from openff_ml.cli.options import (
     add_force_field_options,
     add_quiet_option,
@@ -70,8 +70,8 @@ def _hydration(options: argparse.Namespace) -> int:
         calculated, more = benchmark.read_calculated(options.calculated)
         description = f"The values of {options.calculated.name}"
     else:
-        outcome = hydrate([smiles_record(p.where, p.name, p.solute) for p in measured], **arguments)
-        warn_unconverged(outcome.molecules)
+        outcome = hydrate([smiles_record(p.solute, p.where, p.name) for p in measured], **arguments)
+        print_warnings(outcome.molecules)
         calculated = {m["smiles"]: (m["dg"], m["uncertainty"]) for m in outcome.molecules}
         more, used = outcome.errors, outcome.settings
         description = f"{used.force_field} with {used.charge_method} charges, in {used.solvent}"

@@ -75,11 +75,14 @@ def hydration_arguments(options: argparse.Namespace) -> dict[str, Any]:
     return run_arguments(options) | {"settings": settings, "start_from": folder}
 
 
-def warn_unconverged(molecules: list[dict[str, Any]]) -> None:
-    """Names each result that cannot be trusted."""
+def print_warnings(molecules: list[dict[str, Any]]) -> None:
+    """Names each result that cannot be trusted, or that may be of another isomer."""
     for molecule in molecules:
         if doubts := " ".join(molecule["doubts"]):
             print(f"warning: {molecule['name']} is unconverged. {doubts}", file=sys.stderr)
+        if molecule["guessed_isomer"]:
+            words = "{name} has undefined stereochemistry, and was simulated as {guessed_isomer}"
+            print(f"warning: {words.format(**molecule)}", file=sys.stderr)
 
 
 def _run(options: argparse.Namespace) -> int:
@@ -91,5 +94,5 @@ def _run(options: argparse.Namespace) -> int:
     for molecule in outcome.molecules:
         print("{dg:8.2f} ± {uncertainty:.2f}  {name}".format(**molecule))
     print(f"Table: {options.output / TABLE}\nReport: {options.output / PAGE}")
-    warn_unconverged(outcome.molecules)
+    print_warnings(outcome.molecules)
     return finish(outcome.earlier, outcome.errors)

@@ -77,9 +77,8 @@ def add_output_option(parser: argparse.ArgumentParser) -> None:
 
 def add_bespoke_options(parser: argparse.ArgumentParser) -> None:
     """Adds what `bespoke_settings` reads."""
+    add_force_field_options(parser)
     for name, metavar, meaning in (
-        ("force_field", "OFFXML", "the base SMIRNOFF force field"),
-        ("charge_method", "NAME", "the charge method"),
         ("reference", "NAME", "an ANI model, aimnet2, xtb, psi4 or PROGRAM/METHOD/BASIS"),
         ("n_points", "N", "the angles in a scan"),
     ):

@@ -73,8 +73,7 @@ class SolvationFreeEnergyProtocol(Protocol):
             max_ns=self.max_ns,
             seed=self.seed,
         )
-        record = smiles_record(solute, solute, solute)
-        (result,) = hydrate([record], directory, settings, workers=1).molecules
+        (result,) = hydrate([smiles_record(solute)], directory, settings, workers=1).molecules
         if result["doubts"]:
             raise InputError(f"{solute} is unconverged. {' '.join(result['doubts'])}")
         value, error = ((result[x] * _KCAL).to("kJ / mol") for x in ("dg", "uncertainty"))

@@ -11,19 +11,20 @@ from openff_ani.units import KJ_PER_KCAL
 from openff_ml.hydration.analysis import Estimate, Samples, estimate
 from openff_ml.hydration.blending import N_BLENDS
 from openff_ml.hydration.exchange import STEPS_A_ROUND
-from openff_ml.hydration.planning import Plan
+from openff_ml.hydration.planning import Plan, guessed_isomer
 from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.hydration.stages import Exchange, Isolate, Solvate
 from openff_ml.jobs import Chain
 from openff_ml.readers import from_smiles
-from openff_ml.simulation.engine import Conditions
-from openff_ml.simulation.packing import liquid_edge
+from openff_ml.simulation.engine import Conditions, only_frames
+from openff_ml.simulation.packing import WATER, liquid_edge
 from openff_ml.simulation.systems import BuildSystem, load_system, particle_table
 from openff_ml.storage import Arrays
 
 _ROUNDS_A_JOB = 40
 _FEWEST_ROUNDS = 120  # a shorter run cannot see its slow motions, and so underrates its error
 _FEWEST_BLENDING_ROUNDS = 80
+_SLOWER_THAN_WATER = 3  # what those are multiplied by in other solvents
 _LEAST_OVERLAP = 0.02
 _CHANGE_SHARE = 0.6  # of the target, for the error that a perturbation adds
 _N_CHECKPOINTS = 6
@@ -71,9 +72,8 @@ class Calculation:
     def _build(self, force_field: str) -> BuildSystem:
         solvent = (self.plan.solvent.smiles, self.plan.n_solvent)
         components = ((self.plan.solute, 1), solvent)
-        # OpenMM sizes its PME grid by this edge, and checks the cutoff against it.
-        edge = max(liquid_edge([solvent]), 2.1 * self.plan.solvent.conditions.cutoff)
-        return BuildSystem(force_field, components, edge)
+        # OpenMM sizes its PME grid by this edge.
+        return BuildSystem(force_field, components, liquid_edge([solvent]))
 
     def _common(self, *seed: int) -> tuple[str, Conditions, tuple[int, ...]]:
         return self.plan.solute, self.plan.solvent.conditions, (*self.plan.seed, *seed)
@@ -90,9 +90,10 @@ class Calculation:
         ns_a_round = len(last["edges"]) * STEPS_A_ROUND * conditions.timestep / 1000
         most = max(int(self.settings.max_ns / ns_a_round), 4)
         fewest = _FEWEST_ROUNDS if len(systems) == 1 else _FEWEST_BLENDING_ROUNDS
+        fewest *= 1 if self.plan.solvent.smiles == WATER else _SLOWER_THAN_WATER
         pieces: list[Arrays] = []
         while True:
-            frames = {name: last[name] for name in ("positions", "velocities", "edges")}
+            frames = only_frames(last)
             n_rounds = min(_ROUNDS_A_JOB, most - _ROUNDS_A_JOB * len(pieces))
             last = yield Exchange(systems, *self._common(stream, len(pieces)), frames, n_rounds)
             pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
@@ -119,6 +120,7 @@ class Calculation:
         n_atoms = from_smiles(self.plan.solute).GetNumAtoms()
         return {
             "smiles": self.plan.solute,
+            "guessed_isomer": guessed_isomer(self.plan.solute),
             "dg": round(dg, 3),
             "uncertainty": round(error, 3),
             "doubts": list(dict.fromkeys(d for leg in legs.values() for d in leg.pop("doubts"))),

@@ -12,6 +12,7 @@ from scipy.spatial.transform import Rotation
 from openff_ani.geometry import Floats
 from openff_ml.hydration.dispersion import Dispersion
 from openff_ml.simulation.engine import Conditions, Frame, Simulation
+from openff_ml.simulation.switching import Switch
 from openff_ml.simulation.systems import (
     find_force,
     first_molecule,
@@ -49,9 +50,9 @@ class Decoupling:
         particles = first_molecule(system, solute.GetNumAtoms())
         self.path = choose_path(solute, particle_table(system)[particles, 0])
         self.n_states, self._n_atoms, self._rng = len(self.path), solute.GetNumAtoms(), rng
-        self._dispersion = Dispersion(system, particles)
+        true = Switch.of(system)
         shorten_cutoff(system, conditions.cutoff)
-        self._dispersion.note_sampled(system)
+        self._dispersion = Dispersion(system, particles, true)
         _make_alchemical(system, particles)
         self._simulation = Simulation(system, conditions, rng)
         self.simulations = [self._simulation]

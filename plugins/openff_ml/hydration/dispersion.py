@@ -14,23 +14,20 @@ class Dispersion:
     """Sums pairs out to the force field's own cutoff, images included, and a uniform tail beyond.
 
     Args:
-        system: The system as its force field has it.
+        system: The system that is simulated, before it is made alchemical.
         particles: Those of the solute.
+        true: Where the force field itself ends its terms.
     """
 
-    def __init__(self, system: openmm.System, particles: Sequence[int]) -> None:
+    def __init__(self, system: openmm.System, particles: Sequence[int], true: Switch) -> None:
         _, sigmas, epsilons = particle_table(system).T
         self._solute = np.intersect1d(np.flatnonzero(epsilons), particles)
         self._solvent = np.setdiff1d(np.flatnonzero(epsilons), particles)
         self._sixths = np.add.outer(sigmas[self._solute], sigmas[self._solvent]) ** 6 / 2**6
         self._depths = 4 * np.sqrt(np.outer(epsilons[self._solute], epsilons[self._solvent]))
-        self._true = self._sampled = Switch.of(system)
+        self._true, self._sampled = true, Switch.of(system)
         tails = self._sixths * self._true.beyond(12) - self._true.beyond(6)
         self._tail = (self._depths * self._sixths * tails).sum()
-
-    def note_sampled(self, system: openmm.System) -> None:
-        """Takes the cutoff of the system that is simulated."""
-        self._sampled = Switch.of(system)
 
     def missing(self, frame: Frame) -> float:
         """Returns the true energy less the sampled one, in kJ/mol."""

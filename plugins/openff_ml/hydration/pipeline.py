@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from openff_ml import __version__
 from openff_ml.errors import InputError
-from openff_ml.forcefields import load_force_field, own_charges
+from openff_ml.forcefields import cover, load_force_field
 from openff_ml.hydration.calculation import Calculation
 from openff_ml.hydration.planning import (
     MAX_ATOMS,
@@ -32,6 +32,7 @@ from openff_ml.hydration.results import (
 from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.jobs import Chain, JobError, Runner
 from openff_ml.readers import Record, Source, from_smiles, read_sources
+from openff_ml.simulation.packing import read_neutral
 from openff_ml.storage import claim, write_results
 
 MAX_MOLECULES = 10_000
@@ -92,15 +93,15 @@ def hydrate(
     settings, text = dataclasses.replace(settings, charge_method=method), force_field.to_string()
     solvent = plan_solvent(settings, force_field["vdW"].cutoff.m_as("nanometer"))
     try:
-        own_charges(force_field, from_smiles(solvent.smiles), method)
+        cover(force_field, from_smiles(solvent.smiles), method)
     except ValueError as error:
         raise InputError(f"The solvent {solvent.smiles}: {error}") from None
     start = _read_start(Path(start_from), directory, settings) if start_from else None
     planned: list[tuple[Record, Plan]] = []
     for record in records:
         try:
-            plan = plan_solute(molecule := record.molecule(MAX_ATOMS), solvent, settings)
-            own_charges(force_field, molecule, method)
+            plan = plan_solute(molecule := read_neutral(record, MAX_ATOMS), solvent, settings)
+            cover(force_field, molecule, method)
             if start and plan.solute not in start.molecules:
                 raise InputError(f"{start_from} has no result for it to start from.")
             planned.append((record, plan))

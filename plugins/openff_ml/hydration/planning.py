@@ -4,20 +4,22 @@ import zlib
 from dataclasses import dataclass
 
 from rdkit import Chem
+from rdkit.Chem import rdMolDescriptors
 from scipy.spatial.distance import pdist
 
 from openff_ani.molecules import embed
 from openff_ani.units import ANGSTROM_PER_NM
 from openff_ml.errors import InputError
 from openff_ml.hydration.settings import LARGEST_BOX, HydrationSettings
-from openff_ml.readers import canonical_smiles, from_smiles
+from openff_ml.readers import canonical_smiles, from_smiles, smiles_record
 from openff_ml.simulation.engine import Conditions
-from openff_ml.simulation.packing import WATER, check_neutral, count_to_fill, smallest_edge
+from openff_ml.simulation.packing import WATER, count_to_fill, read_neutral, shaped, smallest_edge
 
 MAX_ATOMS = 150
 _WATER_CUTOFF = 0.7  # nm; water has no structure beyond it, unlike a liquid of larger molecules
 _PADDING = 0.9  # nm between the atoms of a solute and those of its image, at the closest
 _FEWEST_MOLECULES = 50
+_CENTRE = Chem.StereoType.Atom_Tetrahedral
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,9 @@ class Plan:
 def solvent_smiles(name: str) -> str:
     """Returns the canonical SMILES of a solvent that can be used."""
     try:
-        molecule = from_smiles(WATER if name.lower() == "water" else name)
-        check_neutral(molecule, MAX_ATOMS)
+        molecule = read_neutral(
+            smiles_record(WATER if name.lower() == "water" else name), MAX_ATOMS
+        )
     except InputError as error:
         raise InputError(f"The solvent must be water or one molecule's SMILES: {error}") from None
     return canonical_smiles(molecule)
@@ -61,9 +64,24 @@ def plan_solvent(settings: HydrationSettings, own_cutoff: float) -> Solvent:
     return Solvent(smiles, Conditions(settings.temperature, settings.pressure, timestep, cutoff))
 
 
+def guessed_isomer(smiles: str) -> str | None:
+    """Returns the isomer that is simulated, if a SMILES leaves more open than its mirror image."""
+    molecule, bridgeheads = Chem.RemoveHs(from_smiles(smiles)), list[int]()
+    rdMolDescriptors.CalcNumBridgeheadAtoms(molecule, bridgeheads)
+    elements = [
+        element
+        for element in Chem.FindPotentialStereo(molecule)
+        if element.type != _CENTRE or element.centeredOn not in bridgeheads  # those have no choice
+    ]
+    is_open = any(element.specified == Chem.StereoSpecified.Unspecified for element in elements)
+    if not is_open or [element.type for element in elements] == [_CENTRE]:
+        return None
+    Chem.AssignStereochemistryFrom3D(molecule := shaped(smiles))
+    return canonical_smiles(molecule)
+
+
 def plan_solute(molecule: Chem.Mol, solvent: Solvent, settings: HydrationSettings) -> Plan:
     """Sizes a solute's box, or raises `ValueError` with the reason that it cannot be simulated."""
-    check_neutral(molecule, MAX_ATOMS)
     smiles, cutoff = canonical_smiles(molecule), solvent.conditions.cutoff
     conformers = embed(from_smiles(smiles), 10, seed=1).GetConformers()
     length = max(pdist(c.GetPositions()).max(initial=0) for c in conformers) / ANGSTROM_PER_NM

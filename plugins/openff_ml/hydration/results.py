@@ -8,6 +8,7 @@ from openff_ml.errors import InputError
 from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.pages import render_page
 from openff_ml.readers import read_text
+from openff_ml.storage import json_text
 from openff_ml.tables import as_text, csv_lines
 
 FORMAT_VERSION = 1
@@ -33,7 +34,7 @@ def render_results(report: dict[str, Any]) -> dict[str, str]:
         for m in report["molecules"]
     ]
     return {
-        DATA: json.dumps(report, allow_nan=False) + "\n",
+        DATA: json_text(report, indent=None),
         TABLE: csv_lines([_COLUMNS, *rows]),
         PAGE: render_page(f"hydration/{PAGE}", report, status=status),
     }

@@ -1,5 +1,6 @@
 """The jobs of a free energy calculation. Each is seeded, and carries all that it needs."""
 
+import abc
 import dataclasses
 from dataclasses import dataclass
 from typing import Any
@@ -24,12 +25,12 @@ from openff_ml.simulation.systems import load_system
 from openff_ml.storage import Arrays
 
 _WATER_STEPS, _SOLVENT_STEPS = 2000, 20_000
-_GROWTH_STEPS = 50  # for each state on the way
+_GROWTH_STEPS, _FADING_STEPS = 50, 1000  # for each state on the way
 _N_SHAKES, _SHAKE_STEPS = 5, 20
 
 
 @dataclass(frozen=True)
-class Stage:
+class Stage(abc.ABC):
     """What the jobs share.
 
     Attributes:
@@ -60,13 +61,13 @@ class Stage:
         except SimulationError as error:
             return {"error": np.array(str(error))}
 
-    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
-        raise NotImplementedError
+    @abc.abstractmethod
+    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays: ...
 
 
 @dataclass(frozen=True)
 class Solvate(Stage):
-    """Equilibrates the solvent, and grows a new conformer of the solute in it for each replica.
+    """Equilibrates the solvent, and makes a frame for each replica.
 
     Attributes:
         solvent: Its SMILES and count.
@@ -77,11 +78,20 @@ class Solvate(Stage):
     n_coupled: int = 0
 
     def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
+        states = [ladder.n_states - 1] * self.n_coupled or list(range(ladder.n_states))
+        make = self._grow if self.solvent[0] == WATER else self._fade
+        frames = make(ladder, states, turner, rng)
+        return pack_frames(frames) | {"platform": np.array(fastest_platform()[0].getName())}
+
+    def _grow(
+        self, ladder: Decoupling, states: list[int], turner: Turner, rng: np.random.Generator
+    ) -> list[Frame]:
+        """Water adapts at once, so each replica can grow a conformer of its own in it."""
         positions, edge = scatter([self.solvent], rng)
         positions = np.concatenate([shape(self.solute), positions])
-        n_steps = _WATER_STEPS if self.solvent[0] == WATER else _SOLVENT_STEPS
-        ghost, frames = condense(ladder.couple(0), positions, edge, [self.solvent], n_steps), []
-        for state in [ladder.n_states - 1] * self.n_coupled or range(ladder.n_states):
+        ghost = condense(ladder.couple(0), positions, edge, [self.solvent], _WATER_STEPS)
+        frames = []
+        for state in states:
             for _ in range(_N_SHAKES):
                 simulation, ghost = ladder.enter(0, ghost)
                 ghost = turner.turn(simulation, ghost, ladder.n_turns(0))
@@ -90,7 +100,19 @@ class Solvate(Stage):
             for place in np.linspace(0, state, 5 * state + 1)[1:]:
                 frame = ladder.couple(place).advance(frame, _GROWTH_STEPS // 5)
             frames.append(simulation.thermalise(frame))
-        return pack_frames(frames) | {"platform": np.array(fastest_platform()[0].getName())}
+        return frames
+
+    def _fade(
+        self, ladder: Decoupling, states: list[int], turner: Turner, rng: np.random.Generator
+    ) -> list[Frame]:
+        """Other solvents make hydrogen bonds far slower than they break them: so start coupled."""
+        components = [(self.solute, 1), self.solvent]
+        simulation = ladder.couple(states[-1])
+        frames = [condense(simulation, *scatter(components, rng), components, _SOLVENT_STEPS)]
+        for state in reversed(states):
+            frame = turner.turn(ladder.couple(state), frames[0], ladder.n_turns(0))
+            frames.insert(0, simulation.advance(frame, _FADING_STEPS))
+        return frames[:-1]
 
 
 @dataclass(frozen=True)

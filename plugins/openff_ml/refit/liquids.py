@@ -21,6 +21,7 @@ from openff_ml.simulation.engine import (
     Frame,
     Simulation,
     SimulationError,
+    only_frames,
     pack_frames,
     unpack_frames,
 )
@@ -162,8 +163,7 @@ def simulate(
     seed: Sequence[int],
 ) -> Chain[Trajectory]:
     """Samples a liquid under a force field's XML, from the end of an earlier run if given."""
-    edge = max(liquid_edge(liquid.components), 2.1 * liquid.conditions.cutoff)
-    system = yield BuildSystem(force_field, liquid.components, edge)
+    system = yield BuildSystem(force_field, liquid.components, liquid_edge(liquid.components))
     n_frames = math.ceil(1000 * ns / TIMESTEP / _STEPS_A_FRAME)
     n_steps = int(_EQUILIBRATION_SHARE * n_frames * _STEPS_A_FRAME) // (2 if last else 1)
     pieces = []
@@ -172,7 +172,7 @@ def simulate(
         pieces.append(
             (yield SampleLiquid(system, liquid, types, scale14, last, *lengths, (*seed, done)))
         )
-        last = {name: pieces[-1][name] for name in ("positions", "velocities", "edges")}
+        last = only_frames(pieces[-1])
     volumes, energies, sums = (
         np.concatenate([p[name] for p in pieces]) for name in Trajectory._fields[:3]
     )

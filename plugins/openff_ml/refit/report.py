@@ -1,37 +1,21 @@
 """Writes the files of either refit."""
 
 import dataclasses
-import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from openff.toolkit import ForceField
 
 from openff_ani.geometry import Floats
 from openff_ml import __version__
 from openff_ml.benchmarks.statistics import bootstrap
+from openff_ml.forcefields import Outcome, credit
 from openff_ml.pages import render_page
 from openff_ml.refit.settings import RefitSettings
-from openff_ml.storage import write_results
+from openff_ml.storage import json_text, write_results
 
 FORMAT_VERSION = 1
 FORCE_FIELD, PAGE, DATA = "force-field.offxml", "refit.html", "refit.json"
-
-
-class Refit(NamedTuple):
-    """What a refit made.
-
-    Attributes:
-        force_field: The force field, as written.
-        report: The contents of ``refit.json``.
-        errors: A message for each file or record that was left out.
-        earlier: The folder to which different, earlier results were copied, if there were any.
-    """
-
-    force_field: ForceField
-    report: dict[str, Any]
-    errors: list[str]
-    earlier: Path | None
 
 
 def compare_errors(
@@ -51,15 +35,14 @@ def compare_errors(
 
 def write_refit(
     directory: Path, terms: str, force_field: ForceField, settings: RefitSettings, **found: Any
-) -> Refit:
+) -> Outcome:
     """Credits the refit of some terms in the force field, and writes it with its report."""
-    authors = [force_field.author, f"{terms} terms refitted by openff-ml {__version__}"]
-    force_field.author = "; ".join(filter(None, authors))
+    credit(force_field, f"{terms} terms refitted")
     head = {"format_version": FORMAT_VERSION, "version": __version__, "terms": terms}
     report = head | {"settings": dataclasses.asdict(settings)} | found
     files = {
         FORCE_FIELD: force_field.to_string(),
         PAGE: render_page(f"refit/{PAGE}", report),
-        DATA: json.dumps(report, indent=1, allow_nan=False) + "\n",
+        DATA: json_text(report),
     }
-    return Refit(force_field, report, found["errors"], write_results(directory, files))
+    return Outcome(force_field, report, found["errors"], write_results(directory, files))

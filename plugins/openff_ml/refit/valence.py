@@ -16,14 +16,14 @@ from openff_ml.bespoke.rotors import Rotor, quartets_around
 from openff_ml.bespoke.scanning import scan_fragments
 from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
-from openff_ml.forcefields import load_with_our_charges, parse_force_field
+from openff_ml.forcefields import Outcome, load_with_our_charges, parse_force_field
 from openff_ml.geometries import Entry, is_held_out, read_entries, skeleton_key
 from openff_ml.jobs import Runner, batches
 from openff_ml.readers import Source, from_smiles, read_sources
 from openff_ml.references import Reference
 from openff_ml.refit.forcebalance import write_valence_inputs
 from openff_ml.refit.parameters import Key, Parameters
-from openff_ml.refit.report import Refit, compare_errors, write_refit
+from openff_ml.refit.report import compare_errors, write_refit
 from openff_ml.refit.settings import ValenceSettings
 from openff_ml.refit.valence_fit import Point, ValenceFit
 from openff_ml.refit.valence_targets import Target, make_target, valence_keys
@@ -49,7 +49,7 @@ def refit_valence(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
-) -> Refit | list[str]:
+) -> Outcome | list[str]:
     """Writes ``force-field.offxml``, ``refit.html`` and ``refit.json``. Running again resumes.
 
     Args:
@@ -79,9 +79,8 @@ def refit_valence(
         runner = Runner(directory / "cache", workers, progress, scheduler)
         if scan:
             entries += _scan(scan, force_field, method, settings.reference, runner, errors)
-        entries = [
-            entry for entry in _split(entries) if skeleton_key(entry.molecule) not in exclude
-        ]
+        keys = {entry.where: skeleton_key(entry.molecule) for entry in entries}
+        entries = [entry for entry in _split(entries) if keys[entry.where] not in exclude]
         parameters = Parameters(force_field, valence_keys(force_field))
         label = functools.partial(_label, force_field.to_string(), method, parameters.index)
         labelled = [
@@ -90,9 +89,7 @@ def refit_valence(
         errors += dict.fromkeys(x for x in labelled if isinstance(x, str))
         entries = [e for e, x in zip(entries, labelled, strict=True) if isinstance(x, Target)]
         targets = [x for x in labelled if isinstance(x, Target)]
-        held_out = np.array(
-            [is_held_out(skeleton_key(e.molecule), settings.held_out) for e in entries]
-        )
+        held_out = np.array([is_held_out(keys[e.where], settings.held_out) for e in entries])
         if held_out.all():
             raise InputError("\n".join([*errors[:20], "No molecule is left to fit to."]))
         fit = ValenceFit(parameters, targets, held_out.tolist(), settings, runner)

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from openff_ani.geometry import Floats
 from openff_ml.errors import InputError
-from openff_ml.forcefields import load_with_our_charges
+from openff_ml.forcefields import Outcome, load_with_our_charges
 from openff_ml.jobs import Chain, JobError, Runner
 from openff_ml.properties.reading import read_properties
 from openff_ml.properties.records import DENSITY, MIXING, UNITS
@@ -20,10 +20,10 @@ from openff_ml.readers import Source
 from openff_ml.refit.forcebalance import write_vdw_inputs
 from openff_ml.refit.liquids import Liquid, Trajectory, simulate
 from openff_ml.refit.parameters import Key, Parameters
-from openff_ml.refit.report import Refit, compare_errors, write_refit
+from openff_ml.refit.report import compare_errors, write_refit
 from openff_ml.refit.reweighting import Ensemble
 from openff_ml.refit.settings import VdwSettings
-from openff_ml.refit.vdw_fit import SCALES, Calculated, VdwFit
+from openff_ml.refit.vdw_fit import SCALES, WIDTHS, Calculated, VdwFit, widespread
 from openff_ml.refit.vdw_plan import Measurement, Planner, choose_subset, liquids_of
 from openff_ml.storage import claim
 
@@ -39,7 +39,7 @@ def refit_vdw(
     workers: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
-) -> Refit | list[str]:
+) -> Outcome | list[str]:
     """Writes ``force-field.offxml``, ``refit.html`` and ``refit.json``. Running again resumes.
 
     Args:
@@ -67,12 +67,14 @@ def refit_vdw(
     keys = [Key("vdW", smirks, name) for smirks in planner.smirks for name in ("epsilon", "sigma")]
     parameters = Parameters(force_field, keys)
     start = parameters.start.reshape(-1, 2)
-    fit = VdwFit(chosen, start, settings.prior_scale)
-    widths = (fit.widths * parameters.start).clip(min=1e-12)
+    priors = settings.prior_scale * np.tile(WIDTHS, len(start))
+    widths = (priors * parameters.start).clip(min=1e-12)
     with claim(directory):
         if inputs_only:
             fitted = [m.measured for m in chosen if not m.is_held_out]
-            write_vdw_inputs(directory, parameters, fit.widespread(), widths, fitted, SCALES)
+            write_vdw_inputs(
+                directory, parameters, widespread(chosen, start), widths, fitted, SCALES
+            )
             return errors
         runner = Runner(directory / "cache", workers, progress, scheduler)
         rounds = _Rounds(planner, parameters, settings, runner)
@@ -85,7 +87,7 @@ def refit_vdw(
         ]
         chosen = [m for m in chosen if all(liquid in ensembles for liquid in m.liquids)]
         _check_enough(chosen, errors)
-        fit = VdwFit(chosen, start, settings.prior_scale)
+        fit = VdwFit(chosen, start, priors)
         path, ending = _descend(
             fit, rounds, {k: ensembles[k] for k in liquids_of(chosen)}, settings.max_rounds
         )
@@ -116,7 +118,10 @@ def refit_vdw(
 def _read(data: Iterable[Source], planner: Planner) -> tuple[list[Measurement], list[str]]:
     measurements, errors = [], []
     for path in data:
-        properties, unread = read_properties(Path(path))
+        try:
+            properties, unread = read_properties(Path(path))
+        except InputError as error:
+            properties, unread = [], [str(error)]
         errors += unread
         for p in properties:
             try:
@@ -138,15 +143,16 @@ class _Rounds:
     def __init__(
         self, planner: Planner, parameters: Parameters, settings: VdwSettings, runner: Runner
     ) -> None:
-        self._planner, self._parameters, self._settings, self._runner = (
-            planner,
-            parameters,
-            settings,
-            runner,
-        )
+        self._planner, self._parameters = planner, parameters
+        self._settings, self._runner = settings, runner
         self._last: dict[Liquid, Trajectory] = {}
         self.failures: dict[Liquid, str] = {}
-        self.count, self.minutes = 0, 0.0
+        self.count = 0
+
+    @property
+    def minutes(self) -> float:
+        """What a liquid's last round took on average."""
+        return float(np.mean([trajectory.seconds for trajectory in self._last.values()])) / 60
 
     def simulate(self, liquids: Sequence[Liquid], values: Floats) -> dict[Liquid, Ensemble]:
         """Returns the ensemble of each liquid that did not fail."""
@@ -156,7 +162,7 @@ class _Rounds:
         def chain(liquid: Liquid) -> Chain[None]:
             types, numbered = np.unique(self._planner.atom_types(liquid), return_inverse=True)
             last = self._last[liquid].last if liquid in self._last else None
-            seed = (self._settings.seed, zlib.crc32(repr(liquid).encode()), self.count)
+            seed = (self._settings.seed, zlib.crc32(repr(liquid).encode()), self.count - 1)
             try:
                 self._last[liquid] = yield from simulate(
                     text, liquid, numbered, scale14, self._settings.ns, last, seed
@@ -166,13 +172,8 @@ class _Rounds:
                 self.failures[liquid] = str(error)
 
         finished = self._runner.follow([chain(liquid) for liquid in liquids])
-        list(
-            tqdm(
-                finished, f"Round {self.count + 1}", len(liquids), disable=not self._runner.progress
-            )
-        )
         self.count += 1
-        self.minutes = sum(t.seconds for t in self._last.values()) / max(len(self._last), 1) / 60
+        list(tqdm(finished, f"Round {self.count}", len(liquids), disable=not self._runner.progress))
         return {liquid: ensembles[liquid] for liquid in liquids if liquid in ensembles}
 
 

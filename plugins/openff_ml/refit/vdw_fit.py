@@ -31,14 +31,24 @@ class Calculated(NamedTuple):
     effective_share: float
 
 
+def widespread(measurements: Sequence[Measurement], start: Floats) -> Indices:
+    """Returns the variables of types that occur in enough of the fitted mixtures."""
+    mixtures = {
+        tuple(smiles for smiles, _ in m.measured.solvents): m.types
+        for m in measurements
+        if not m.is_held_out
+    }
+    counts = Counter(k for types in mixtures.values() for k in types)
+    enough = min(_FEWEST_MIXTURES, len(mixtures))
+    types = sorted(k for k, count in counts.items() if count >= enough and start[k].all())
+    return np.array([2 * k + column for k in types for column in (0, 1)], dtype=np.intp)
+
+
 class VdwFit:
     """The loss, whose variables are the flat ``(n_types, 2)`` logarithms of ratios to the start."""
 
-    def __init__(
-        self, measurements: Sequence[Measurement], start: Floats, prior_scale: float
-    ) -> None:
-        self._measurements, self._start = measurements, start
-        self.widths = prior_scale * np.tile(WIDTHS, len(start))
+    def __init__(self, measurements: Sequence[Measurement], start: Floats, widths: Floats) -> None:
+        self._measurements, self._start, self.widths = measurements, start, widths
         self._measured = np.array([m.measured.value for m in measurements])
         self._weights = np.array(
             [(not m.is_held_out) / SCALES[m.measured.kind] for m in measurements]
@@ -68,21 +78,9 @@ class VdwFit:
         residuals = np.append(self._weights * (calculated.values - self._measured), x / self.widths)
         return float(residuals @ residuals / 2)
 
-    def widespread(self) -> Indices:
-        """Returns the variables of types that occur in enough of the fitted mixtures."""
-        mixtures = {
-            tuple(smiles for smiles, _ in m.measured.solvents): m.types
-            for m in self._measurements
-            if not m.is_held_out
-        }
-        counts = Counter(k for types in mixtures.values() for k in types)
-        enough = min(_FEWEST_MIXTURES, len(mixtures))
-        types = sorted(k for k, count in counts.items() if count >= enough and self._start[k].all())
-        return np.array([2 * k + column for k in types for column in (0, 1)], dtype=np.intp)
-
     def constrained(self, calculated: Calculated) -> Indices:
-        """Returns those of them that the data would pin down better than the prior does."""
-        free = self.widespread()
+        """Returns the `widespread` variables that the data pin down better than the prior does."""
+        free = widespread(self._measurements, self._start)
         sensitivities = np.linalg.norm(self._design(calculated, free), axis=0)
         return free[(1 + sensitivities**2) ** -0.5 < _MOST_LEFT]
 

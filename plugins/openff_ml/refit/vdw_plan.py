@@ -8,16 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from openff.toolkit import ForceField
 
-from openff_ml import mm
 from openff_ml.errors import InputError
-from openff_ml.forcefields import own_charges
+from openff_ml.forcefields import cover
 from openff_ml.geometries import is_held_out
 from openff_ml.properties.records import DENSITY, MIXING, Property
-from openff_ml.readers import from_smiles
+from openff_ml.readers import smiles_record
 from openff_ml.refit.liquids import TIMESTEP, Liquid
 from openff_ml.refit.settings import VdwSettings
 from openff_ml.simulation.engine import Conditions
-from openff_ml.simulation.packing import WATER, check_neutral, count_to_fill, smallest_edge
+from openff_ml.simulation.packing import WATER, count_to_fill, read_neutral, smallest_edge
 
 MAX_ATOMS = 100
 _BAR_PER_KPA = 0.01
@@ -54,11 +53,10 @@ class Planner:
 
     def _find_types(self, smiles: str) -> list[int]:
         try:
-            check_neutral(molecule := from_smiles(smiles), MAX_ATOMS)
-            own_charges(self._force_field, molecule, self._method)
+            molecule = read_neutral(smiles_record(smiles), MAX_ATOMS)
+            labels = cover(self._force_field, molecule, self._method).labels["vdW"]
         except ValueError as error:
             raise InputError(f"{smiles}: {error}") from None
-        labels = mm.label(self._force_field, molecule)["vdW"]
         return [self.smirks.index(labels[i,].smirks) for i in range(len(labels))]
 
     def plan(self, p: Property) -> Measurement:

@@ -51,6 +51,11 @@ def pack_frames(frames: Sequence[Frame]) -> Arrays:
     return {"positions": positions, "velocities": velocities.astype(np.float32), "edges": edges}
 
 
+def only_frames(arrays: Arrays) -> Arrays:
+    """Returns the part of a job's result that `pack_frames` made."""
+    return {name: arrays[name] for name in ("positions", "velocities", "edges")}
+
+
 def unpack_frames(arrays: Arrays) -> list[Frame]:
     """Undoes `pack_frames`."""
     columns = (arrays["positions"], arrays["velocities"].astype(np.float64), arrays["edges"])

@@ -14,7 +14,7 @@ from openff_ani.geometry import Floats
 from openff_ani.molecules import starting_conformer
 from openff_ani.units import ANGSTROM_PER_NM
 from openff_ml.errors import InputError
-from openff_ml.readers import from_smiles
+from openff_ml.readers import Record, from_smiles
 from openff_ml.simulation.engine import Frame, Simulation, SimulationError
 
 WATER = "O"
@@ -28,17 +28,15 @@ _GAP = 0.25  # nm between scattered molecules
 _SQUEEZE, _STEPS_A_SQUEEZE = 0.98, 25
 
 
-def check_neutral(molecule: Chem.Mol, max_atoms: int) -> None:
-    """Raises `InputError` unless this is one neutral molecule that is not too large."""
-    if (n_pieces := len(Chem.GetMolFrags(molecule))) > 1:
-        raise InputError(f"it has {n_pieces} separate pieces, as a salt or a mixture has.")
+def read_neutral(record: Record, max_atoms: int) -> Chem.Mol:
+    """Returns a record's one neutral molecule, or raises `InputError`."""
+    molecule = record.single_molecule(max_atoms)
     if charge := Chem.GetFormalCharge(molecule):
         raise InputError(
             f"its net charge is {charge:+d}. An ion's result depends on the box and on the "
             "convention for the potential, so only neutral molecules are simulated."
         )
-    if molecule.GetNumAtoms() > max_atoms:
-        raise InputError(f"it is over the limit of {max_atoms} atoms, counting hydrogens.")
+    return molecule
 
 
 @functools.cache
@@ -48,12 +46,17 @@ def shape(smiles: str) -> Floats:
     return np.asarray(positions - positions.mean(0))
 
 
-@functools.cache
-def _own_volume(smiles: str) -> float:
+def shaped(smiles: str) -> Chem.Mol:
+    """Returns the molecule with that conformer."""
     molecule = from_smiles(smiles)
     molecule.AddConformer(Chem.Conformer(molecule.GetNumAtoms()))
     molecule.GetConformer().SetPositions(ANGSTROM_PER_NM * shape(smiles))
-    return float(AllChem.ComputeMolVolume(molecule) / ANGSTROM_PER_NM**3)
+    return molecule
+
+
+@functools.cache
+def _own_volume(smiles: str) -> float:
+    return float(AllChem.ComputeMolVolume(shaped(smiles)) / ANGSTROM_PER_NM**3)
 
 
 def smallest_edge(cutoff: float) -> float:
