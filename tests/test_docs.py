@@ -1,4 +1,5 @@
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,7 +9,11 @@ from helpers import ROOT
 from rdkit import Chem
 from rdkit.Chem import rdForceFieldHelpers
 
+import openff_ani
+import openff_gnncharges
+import openff_ml
 from openff_ani.molecules import embed
+from openff_ml.cli import make_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 SCRIPTS = {
@@ -22,6 +27,19 @@ def test_the_python_on_each_page_runs(page, tmp_path):
         pytest.importorskip("openff.evaluator", reason="OpenFF Evaluator is optional")
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     subprocess.run([sys.executable, "-c", "\n".join(SCRIPTS[page])], cwd=tmp_path, check=True)
+
+
+def test_every_command_on_the_pages_is_one_that_we_take():
+    text = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
+    commands = re.findall(r"^(?:devtools/run )?openff-ml (.*)", text, re.MULTILINE)
+    assert len(commands) > 10
+    for command in commands:
+        assert make_parser().parse_args(shlex.split(command, comments=True)).run
+
+
+def test_the_api_page_has_every_public_name():
+    words = set(re.findall(r"\w+", (ROOT / "docs/api.md").read_text()))
+    assert not {*openff_ani.__all__, *openff_gnncharges.__all__, *openff_ml.__all__} - words
 
 
 def test_links_lead_somewhere():
