@@ -8,8 +8,10 @@ import time
 
 import pytest
 
+from openff_gnncharges import with_charge_method
 from openff_ml import HydrationSettings, InputError, hydrate
-from openff_ml.cli import main
+from openff_ml.cli import main, make_parser
+from openff_ml.cli.hydration import hydration_arguments
 from openff_ml.hydration.planning import guessed_isomer
 
 NAME = "=<b>methane"
@@ -92,6 +94,14 @@ def test_a_perturbation_to_other_charges_barely_moves_methane(run, tmp_path, cap
     assert abs(new["change"]) < 0.15
     assert new["dg"] == pytest.approx(old["dg"] + new["change"], abs=0.002)
     assert new["uncertainty"] >= old["uncertainty"]
+
+
+def test_a_perturbation_to_a_refitted_force_field_takes_its_charges(run, tmp_path):
+    with_charge_method("openff-2.3.0.offxml", "gnn-resp").to_file(path := f"{tmp_path}/a.offxml")
+    for name, expected in ((path, None), ("openff-2.2.1.offxml", "gnn-am1bcc-v1")):
+        command = ["hydration", "C", "-o", "out", "--from", str(run[0]), "--force-field", name]
+        settings = hydration_arguments(make_parser().parse_args(command))["settings"]
+        assert settings.charge_method == expected
 
 
 def test_a_perturbation_keeps_the_conditions(run, tmp_path):

@@ -43,6 +43,16 @@ class Outcome(NamedTuple):
     earlier: Path | None
 
 
+def read_force_field(name: str) -> ForceField:
+    """Returns a SMIRNOFF file as it is, by its name or path, or raises `InputError`."""
+    register()
+    try:
+        return ForceField(name)
+    except (OSError, ValueError, KeyError, OpenFFToolkitException) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise InputError(f"{name} cannot be the force field: {cause}") from None
+
+
 def load_force_field(name: str, charge_method: str | None) -> tuple[ForceField, str]:
     """Returns a force field, and the versioned name of its charge method.
 
@@ -54,15 +64,10 @@ def load_force_field(name: str, charge_method: str | None) -> tuple[ForceField, 
     Raises:
         InputError: If either cannot be used.
     """
-    register()
-    try:
-        force_field = ForceField(name)
-    except (OSError, ValueError, KeyError, OpenFFToolkitException) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(f"{name} cannot be the force field: {cause}") from None
+    force_field = read_force_field(name)
     if charge_method == OWN_CHARGES:
         return force_field, OWN_CHARGES
-    own = _own_method(force_field)
+    own = own_method(force_field)
     try:
         method = versioned_name(charge_method or own or _DEFAULT_METHOD)
     except ValueError as error:
@@ -102,7 +107,8 @@ def credit(force_field: ForceField, work: str) -> None:
     force_field.author = "; ".join(filter(None, authors))
 
 
-def _own_method(force_field: ForceField) -> str | None:
+def own_method(force_field: ForceField) -> str | None:
+    """Returns the charge method that a force field names, if that is one of ours."""
     sections = set(force_field.registered_parameter_handlers)
     if "ChargeIncrementModel" not in sections or "NAGLCharges" in sections:
         return None

@@ -61,12 +61,15 @@ def add_hydration_options(parser: argparse.ArgumentParser) -> None:
 
 def hydration_arguments(options: argparse.Namespace) -> dict[str, Any]:
     """Returns the arguments of `hydrate` but for the molecules."""
+    from openff_ml.forcefields import own_method, read_force_field
     from openff_ml.hydration.results import FORCE_FIELD, read_finished
 
     settings = HydrationSettings()
     if folder := options.start_from:
         earlier = read_finished(folder).settings
         settings = dataclasses.replace(earlier, force_field=str(folder / FORCE_FIELD))
+        if options.force_field and own_method(read_force_field(options.force_field)):
+            settings = dataclasses.replace(settings, charge_method=None)
     given = {name: value for name, *_ in _OPTIONS if (value := getattr(options, name)) is not None}
     try:
         settings = dataclasses.replace(settings, **given)
