@@ -155,7 +155,7 @@ def _apply(matrices: Floats, vectors: Floats) -> Floats:
 
 
 def _factorise(jacobians: Floats) -> Floats:
-    # NumPy's only batched way to reuse a factorisation is the inverse, which costs ten times more.
+    # NumPy's only batched way to reuse a factorisation is the inverse, which costs far more.
     return np.array([lapack.dpotrf((j.T @ j).T, overwrite_a=True)[0].T for j in jacobians])
 
 

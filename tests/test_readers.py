@@ -5,7 +5,7 @@ from helpers import molblock
 from rdkit import Chem
 
 from openff_ani.molecules import embed
-from openff_ml import InputError, readers
+from openff_ml import InputError, readers, text_files
 
 SMILES = ["C[C@H](N)/C=C\\F", "O=[N+]([O-])c1cc[nH]c1"]
 EXPECTED = [(name, Chem.CanonSmiles(s)) for name, s in zip(("lig a", "b"), SMILES, strict=True)]
@@ -103,9 +103,9 @@ def test_missing_and_oversized_files_are_refused(tmp_path, monkeypatch):
     (many := tmp_path / "many.smi").write_text("C\n" * 11)
     with pytest.raises(InputError, match="limited to 10 molecules"):
         readers.read_sources(["CCO", many], 10)
-    monkeypatch.setattr(readers, "MAX_LINES", 10)
+    monkeypatch.setattr(text_files, "MAX_LINES", 10)
     with pytest.raises(InputError, match="limit of 10 lines"):
         readers.read_records(many)
-    monkeypatch.setattr(readers, "MAX_BYTES", 1000)
+    monkeypatch.setattr(text_files, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
         read(tmp_path / "big.smi.gz", gzip.compress(b"C\n" * 1000))

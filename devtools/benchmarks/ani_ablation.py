@@ -18,7 +18,8 @@ from openff_ani.training.dataset import Sample
 from openff_ani.training.fitting import FitSettings
 from openff_ani.training.starts import level, warm_start, xavier_start
 from openff_ml.jobs import Runner
-from openff_ml.readers import read_records, read_text
+from openff_ml.readers import read_records
+from openff_ml.text_files import read_text
 from openff_ml.training.ani import AniInputs, draw
 from openff_ml.training.ani_filters import keep_informative, optimise_loosely
 from openff_ml.training.ani_fits import fit_members

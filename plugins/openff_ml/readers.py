@@ -1,26 +1,21 @@
 """Reads users' molecules from SDF, MOL, PDB and SMILES files, and from SMILES strings."""
 
-import gzip
-import io
 import itertools
-import json
 import logging
 import os
 import re
-import sys
-import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from rdkit import Chem, rdBase
 
 from openff_ml.errors import InputError
 from openff_ml.pdb import parse_pdb
 from openff_ml.tables import NAME_HEADING, filled_lines, smiles_column, split_cells, split_headings
+from openff_ml.text_files import read_text
 
-MAX_BYTES, MAX_LINES = 100_000_000, 5_000_000
 MAX_RECORDS = 1_000_000
 MAX_ATOMS = 100_000
 _MAX_SMILES_LENGTH = 100_000
@@ -30,8 +25,6 @@ _TABLES = (".smi", ".smiles", ".ism", ".can", ".cxsmiles", ".txt", ".csv", ".tsv
 _SUFFIXES = (*_MOLFILES, ".pdb", *_TABLES)
 # CXSMILES put an extension between bars after the SMILES, and it may hold commas.
 _SMILES_THEN_NAME = re.compile(r'"?([^\s,;"]*(?: \|[^|]*\|)?)"?[\s,;]*(.*)')
-
-_Parsed = TypeVar("_Parsed")
 
 Source = str | os.PathLike[str]
 
@@ -226,41 +219,6 @@ def _check_size(molecule: Chem.Mol, max_atoms: int) -> None:
 
 def _shorten(text: str) -> str:
     return text if len(text) <= 80 else f"{text[:77]}..."
-
-
-def read_text(path: Path) -> str:
-    """Reads a UTF-8 file, which may be gzipped, with any line endings."""
-    try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise InputError(f"{path}: the file is over the limit of {MAX_BYTES // 10**6} MB.")
-        text = io.TextIOWrapper(io.BytesIO(data), encoding="utf-8-sig").read()
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: this is not UTF-8 text. Save it as UTF-8."
-        ) from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the file cannot be read: {error}") from None
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{path}: the file is over the limit of {MAX_LINES:,} lines.")
-    return text
-
-
-def read_json_lines(path: Path, parse: Callable[[Any], _Parsed]) -> list[_Parsed]:
-    """Parses each line of a file. A line that cannot be used is named, and skipped."""
-    rows = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        try:
-            if line.strip():
-                rows.append(parse(json.loads(line)))
-        except (ValueError, KeyError, TypeError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            print(f"skipped: {path}, line {number}: {cause}", file=sys.stderr)
-    if not rows:
-        raise InputError(f"{path}: no line can be used. Each must be one whole JSON object.")
-    return rows
 
 
 def _split_molfiles(lines: list[str]) -> Iterator[tuple[int, str, str]]:

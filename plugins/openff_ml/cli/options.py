@@ -62,7 +62,7 @@ def add_exclude_option(parser: argparse.ArgumentParser) -> None:
 
 def read_excluded(options: argparse.Namespace) -> frozenset[str]:
     """Returns the first block of each InChIKey to exclude."""
-    from openff_ml.readers import read_text
+    from openff_ml.text_files import read_text
 
     keys = read_text(options.exclude).upper().split() if options.exclude else []
     return frozenset(key[:14] for key in keys)

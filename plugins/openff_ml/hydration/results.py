@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from openff_ml.errors import InputError
 from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.pages import render_page
-from openff_ml.readers import read_text
 from openff_ml.storage import json_text
 from openff_ml.tables import as_text, csv_lines
+from openff_ml.text_files import read_text
 
 FORMAT_VERSION = 1
 TABLE, PAGE, DATA = "hydration.csv", "hydration.html", "hydration.json"

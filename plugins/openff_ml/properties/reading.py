@@ -6,7 +6,7 @@ from openff_ml.errors import InputError
 from openff_ml.properties.evaluator_json import json_entries
 from openff_ml.properties.records import Property, to_property
 from openff_ml.properties.rows import MEASURED, table_entries
-from openff_ml.readers import read_text
+from openff_ml.text_files import read_text
 
 MAX_PROPERTIES = 100_000
 

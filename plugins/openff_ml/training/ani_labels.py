@@ -16,9 +16,9 @@ from openff_ani.training.molecules import ELEMENTS
 from openff_ani.units import KCAL_PER_EV
 from openff_ml.errors import InputError
 from openff_ml.jobs import Runner, batches
-from openff_ml.readers import read_text
 from openff_ml.references import Reference
 from openff_ml.storage import Arrays
+from openff_ml.text_files import read_text
 
 _SAMPLES_PER_JOB = {"cpu": 100, "cuda": 10_000}
 _LARGEST_FORCE = 2000.0  # kcal/mol/Å; no dynamics comes near, and a teacher may be wrong there

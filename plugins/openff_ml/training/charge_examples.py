@@ -18,7 +18,8 @@ from openff_gnncharges.training.fitting import Example
 from openff_gnncharges.training.resp import resp_charges
 from openff_gnncharges.training.symmetry import symmetrise, symmetry_classes
 from openff_ml.jobs import Runner, batches
-from openff_ml.readers import from_smiles, read_json_lines
+from openff_ml.readers import from_smiles
+from openff_ml.text_files import read_json_lines
 from openff_ml.training.charge_labels import with_hydrogens
 from openff_ml.training.esp_labels import EspLabel
 

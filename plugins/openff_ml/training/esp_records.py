@@ -13,8 +13,9 @@ import numpy as np
 from rdkit import Chem
 
 from openff_gnncharges.training.esp import KCAL_PER_HARTREE, Esp
-from openff_ml.readers import from_smiles, read_json_lines
+from openff_ml.readers import from_smiles
 from openff_ml.storage import write_files
+from openff_ml.text_files import read_json_lines
 from openff_ml.training.charge_labels import with_hydrogens
 
 _ARRAYS = ("conformer", "grid_coordinates", "esp")
