@@ -15,7 +15,7 @@ from openff_ani.geometry import dihedrals
 from openff_gnncharges import with_charge_method
 from openff_ml.hydration import stages
 from openff_ml.hydration.analysis import Samples, estimate
-from openff_ml.hydration.blending import Blending
+from openff_ml.hydration.blending import Blending, count_blends
 from openff_ml.hydration.decoupling import Decoupling
 from openff_ml.hydration.exchange import Turner, shuffle
 from openff_ml.readers import from_smiles
@@ -126,7 +126,7 @@ def test_other_solvents_condense(solvent, count, force_fields, monkeypatch):
 def test_the_ends_of_a_blend_are_the_two_force_fields():
     other = with_charge_method("openff-2.1.0.offxml", "gnn-resp").to_string()
     ends, rng = [build((SOLUTE, 1), force_field=f) for f in (SAGE, other)], np.random.default_rng(0)
-    ladder = Blending([*map(load_system, ends)], from_smiles(SOLUTE), CONDITIONS, rng)
+    ladder = Blending([*map(load_system, ends)], 3, from_smiles(SOLUTE), CONDITIONS, rng)
     frame = Frame(shape(SOLUTE), 0 * shape(SOLUTE), 1.0)
     for xml, state in zip(ends, (0, -1), strict=True):
         positions = ladder.enter(state, frame)[1].positions
@@ -137,7 +137,15 @@ def test_a_blend_may_not_change_the_solvent(wet):
     ends = [load_system(wet), load_system(wet)]
     find_force(ends[1], openmm.NonbondedForce).setParticleParameters(N_ATOMS, -0.834, 0.32, 0.6)
     with pytest.raises(SimulationError, match="solvent differently"):
-        Blending(ends, from_smiles(SOLUTE), CONDITIONS, np.random.default_rng(0))
+        Blending(ends, 2, from_smiles(SOLUTE), CONDITIONS, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(("shift", "n_states"), [(0, 2), (2, 2), (4, 3), (9, 5), (1e3, 8)])
+def test_a_larger_change_gets_more_blends(shift, n_states):
+    centres = np.array([0, shift])
+    x = centres + np.random.default_rng(0).normal(size=(40, 2))
+    energies = 0.5 * (x[:, :, None] - centres) ** 2 + [0, 7]
+    assert count_blends(energies - energies.diagonal(0, 1, 2)[:, :, None]) == n_states
 
 
 def test_stiffening_a_bond_costs_what_theory_says():

@@ -1,4 +1,4 @@
-"""Checks solvation free energies against published values, repeats and costlier settings."""
+"""Checks solvation free energies against experiment, published values and costlier settings."""
 
 import csv
 import dataclasses
@@ -10,22 +10,60 @@ import numpy as np
 from datasets import read_charges, run_one_of
 from openff.toolkit import ForceField, Molecule, Quantity
 from openff.toolkit.typing.engines.smirnoff import LibraryChargeHandler
+from rdkit import Chem
 from scipy import stats
 
+from openff_ani.units import KJ_PER_KCAL
+from openff_gnncharges.methods import ALIASES, versioned_name
 from openff_ml import HydrationSettings, hydrate
+from openff_ml.benchmarks.hydration import choose_measurements
+from openff_ml.benchmarks.statistics import agreement, bootstrap
 from openff_ml.jobs import Runner
 from openff_ml.readers import canonical_smiles, from_smiles
+from openff_ml.simulation.engine import GAS_CONSTANT
+from openff_ml.tables import csv_lines
 
 _VARIED = "CCO CCCC Cc1ccccc1 CC(N)=O c1ccncc1 COC(C)=O CN CCS Clc1ccccc1 COP(=O)(OC)OC"
 # Neither is among Sage's test molecules. The second's conformers differ between gas and water.
 _RIGID, _FLEXIBLE = "COC", "OCCO"
+_COLUMNS = "inchikey smiles charge_method dg_kcal_mol uncertainty_kcal_mol ns"
+
+
+def experiment(data: Path, runner: Runner) -> None:
+    """Scores each charge method on Sage's 87 test molecules, and writes ``hydration.csv``."""
+    table, subset = data / "properties/freesolv.csv", data / "properties/sage-fsolv-test-v1.json"
+    measured = choose_measurements(table, HydrationSettings(), subset)[0]
+    smiles, default = [p.solute for p in measured], "gnn-am1bcc"
+    found = {default: _run(smiles, runner, default, uncertainty=0.25)}
+    for method in (method for method in ALIASES if method != default):
+        start = runner.cache / default
+        found[method] = _run(smiles, runner, method, start, uncertainty=0.25, charge_method=method)
+
+    reference = np.array([p.value / KJ_PER_KCAL for p in measured])
+    values = {method: np.array([m["dg"] for m in found[method]]) for method in found}
+    for charges, known in _read_published(data).items():
+        values[f"published, {charges}"] = np.array([known[solute] for solute in smiles])
+    for name, column in values.items():
+        errors = (column - reference, values[default] - reference)
+        gap = bootstrap(lambda a, b: np.sqrt(np.mean(a**2)) - np.sqrt(np.mean(b**2)), *errors)
+        print(name)
+        for measure, interval in (agreement(reference, column) | {"less default": gap}).items():
+            print("  {:12} {value:5.2f} ({low:.2f} to {high:.2f})".format(measure, **interval))
+
+    rows = [
+        (
+            *(Chem.MolToInchiKey(from_smiles(m["smiles"])), m["smiles"], versioned_name(method)),
+            *(m["dg"], m["uncertainty"], m["legs"]["solution"]["ns"]),
+        )
+        for method, molecules in found.items()
+        for m in molecules
+    ]
+    (runner.cache / "hydration.csv").write_text(csv_lines([_COLUMNS.split(), *sorted(rows)]))
 
 
 def published(data: Path, runner: Runner) -> None:
     """Prints the RMSD to the published values of Sage 2.2.1 with NAGL's charges."""
-    with (data / "properties/sage-calculated.csv").open() as file:
-        rows = [row for row in csv.DictReader(file) if row["charges"] == "nagl-ashgc"]
-    known = {_canonical(row["smiles"]): float(row["calc_dg_kcal_mol"]) for row in rows}
+    known = _read_published(data)["nagl-ashgc"]
     force_field, wanted = ForceField("openff-2.2.1.offxml"), map(_canonical, _VARIED.split())
     charges = read_charges(data / "charges/freesolv-test.jsonl.gz")
     by_smiles = {_canonical(row["mapped_smiles"]): row for row in charges}
@@ -100,9 +138,20 @@ def signs(data: Path, runner: Runner) -> None:
 def solvent(data: Path, runner: Runner) -> None:
     """Prints methanol's free energy in itself, beside what its vapour pressure gives."""
     (found,) = _run(["CO"], runner, "solvent", solvent="CO", uncertainty=0.3)
-    rt, pascals, moles_per_m3 = 8.314 * 298.15, 16_900, 24_550
-    measured = rt / 4184 * np.log(pascals / rt / moles_per_m3)
+    rt, kilopascals, moles_per_m3 = GAS_CONSTANT * HydrationSettings.temperature, 16.9, 24_550
+    measured = rt / KJ_PER_KCAL * np.log(kilopascals / rt / moles_per_m3)
     print("{dg:.2f} ± {uncertainty:.2f}".format(**found), f"against {measured:.2f}")
+
+
+def _read_published(data: Path) -> dict[str, dict[str, float]]:
+    """Returns Sage 2.2.1's values by SMILES, for each kind of charges."""
+    found: dict[str, dict[str, float]] = {}
+    with (data / "properties/sage-calculated.csv").open() as file:
+        for row in csv.DictReader(file):
+            if row["force_field"] == "openff-2.2.1":
+                values = found.setdefault(row["charges"], {})
+                values[_canonical(row["smiles"])] = float(row["calc_dg_kcal_mol"])
+    return found
 
 
 def _canonical(smiles: str) -> str:
@@ -121,9 +170,10 @@ def _run(
         workers=runner.workers,
         progress=True,
     )
-    print(f"{name}: {time.perf_counter() - began:.0f} s", *outcome.errors)
+    doubted = (f"{m['name']} is unconverged." for m in outcome.molecules if m["doubts"])
+    print(f"{name}: {time.perf_counter() - began:.0f} s", *outcome.errors, *doubted)
     return outcome.molecules
 
 
 if __name__ == "__main__":
-    run_one_of(__doc__, published, repeats, savings, perturbation, signs, solvent)
+    run_one_of(__doc__, experiment, published, repeats, savings, perturbation, signs, solvent)

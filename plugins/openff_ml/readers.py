@@ -202,6 +202,11 @@ def mapped_smiles(molecule: Chem.Mol) -> str:
     return str(Chem.MolToSmiles(mapped))
 
 
+def is_undefined(stereo: Iterable[Chem.StereoInfo]) -> bool:
+    """Says whether any of the results of ``FindPotentialStereo`` is left open."""
+    return any(element.specified == Chem.StereoSpecified.Unspecified for element in stereo)
+
+
 def bonds_of(molecule: Chem.Mol) -> Iterator[Chem.Bond]:
     """Lists bonds in linear time, which ``Mol.GetBonds`` does not."""
     for index in range(molecule.GetNumAtoms()):

@@ -18,7 +18,7 @@ from openff_ml.bespoke.ligands import Ligand
 from openff_ml.bespoke.profiles import Baseline, rmse
 from openff_ml.bespoke.rotors import NotScannedError
 from openff_ml.bespoke.settings import Settings
-from openff_ml.readers import mapped_smiles
+from openff_ml.readers import is_undefined, mapped_smiles
 from openff_ml.references import Reference
 
 FORMAT_VERSION = 1
@@ -78,10 +78,7 @@ def _describe_ligand(ligand: Ligand, verdicts: Mapping[tuple[int, int], Verdict]
         "smiles": Chem.MolToSmiles(Chem.RemoveHs(molecule)),
         "mapped_smiles": mapped_smiles(molecule),
         "net_charge": Chem.GetFormalCharge(molecule),
-        "undefined_stereo": any(
-            element.specified == Chem.StereoSpecified.Unspecified
-            for element in Chem.FindPotentialStereo(Chem.RemoveHs(molecule))
-        ),
+        "undefined_stereo": is_undefined(Chem.FindPotentialStereo(Chem.RemoveHs(molecule))),
         "charges": None if ligand.charges is None else ligand.charges.round(6).tolist(),
         "bonds": bonds,
     }

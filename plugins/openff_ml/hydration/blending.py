@@ -19,7 +19,9 @@ from openff_ml.simulation.systems import (
     shorten_cutoff,
 )
 
-N_BLENDS = 3
+N_ENDS = 2
+_MOST_BLENDS = 8
+_WIDEST_GAP = 2.5  # the spread in kT of neighbours' energy difference; they then overlap by 0.15
 _GAS_TURNS = 3
 
 
@@ -33,6 +35,7 @@ class Blending:
     def __init__(
         self,
         ends: Sequence[openmm.System],
+        n_states: int,
         solute: Chem.Mol,
         conditions: Conditions,
         rng: np.random.Generator,
@@ -44,10 +47,10 @@ class Blending:
             isolate(system, particles)
             if not self._is_gas:
                 shorten_cutoff(system, conditions.cutoff)
-        self.n_states = N_BLENDS
+        self.n_states = n_states
         self.simulations = [
             Simulation(blend(ends[0], ends[1], set(particles), share), conditions, rng)
-            for share in np.linspace(0, 1, N_BLENDS).tolist()
+            for share in np.linspace(0, 1, n_states).tolist()
         ]
 
     def enter(self, state: int, frame: Frame) -> tuple[Simulation, Frame]:
@@ -69,6 +72,14 @@ class Blending:
     def correction(self, frame: Frame) -> float:
         """See `Ladder`. OpenMM's own dispersion correction serves for a small change."""
         return 0.0
+
+
+def count_blends(reduced: Floats) -> int:
+    """Returns how many states a path needs, from the ``reduced`` energies of its ends alone."""
+    # In linear response, the work out and back adds up to the variance of either.
+    variance = np.median(reduced[:, 0, 1]) + np.median(reduced[:, 1, 0])
+    n_gaps = np.ceil(np.sqrt(np.nan_to_num(variance).clip(1)) / _WIDEST_GAP)
+    return int(min(1 + n_gaps, _MOST_BLENDS))
 
 
 def blend(

@@ -9,7 +9,7 @@ import numpy as np
 
 from openff_ani.units import KJ_PER_KCAL
 from openff_ml.hydration.analysis import Estimate, Samples, estimate
-from openff_ml.hydration.blending import N_BLENDS
+from openff_ml.hydration.blending import N_ENDS, count_blends
 from openff_ml.hydration.exchange import STEPS_A_ROUND
 from openff_ml.hydration.planning import Plan, guessed_isomer
 from openff_ml.hydration.settings import HydrationSettings
@@ -17,14 +17,13 @@ from openff_ml.hydration.stages import Exchange, Isolate, Solvate
 from openff_ml.jobs import Chain
 from openff_ml.readers import from_smiles
 from openff_ml.simulation.engine import Conditions, only_frames
-from openff_ml.simulation.packing import WATER, liquid_edge
+from openff_ml.simulation.packing import liquid_edge
 from openff_ml.simulation.systems import BuildSystem, load_system, particle_table
 from openff_ml.storage import Arrays
 
 _ROUNDS_A_JOB = 40
 _FEWEST_ROUNDS = 120  # a shorter run cannot see its slow motions, and so underrates its error
 _FEWEST_BLENDING_ROUNDS = 80
-_SLOWER_THAN_WATER = 3  # what those are multiplied by in other solvents
 _LEAST_OVERLAP = 0.02
 _CHANGE_SHARE = 0.6  # of the target, for the error that a perturbation adds
 _N_CHECKPOINTS = 6
@@ -46,7 +45,8 @@ class Calculation:
         """Returns the solvation free energy, as a molecule of ``hydration.json`` has it."""
         system = (yield self._build(self.force_field))["system"]
         start = yield self._solvate(system, 0)
-        leg = yield from self._converge((system,), start, self.settings.uncertainty, 1)
+        fewest = _FEWEST_ROUNDS * self.plan.solvent.slowness
+        leg = yield from self._converge((system,), start, self.settings.uncertainty, fewest, 1)
         return self._describe(system, start, leg["dg"], leg["uncertainty"], {"solution": leg})
 
     def perturb(self, force_field: str, earlier: dict[str, Any]) -> Chain[dict[str, Any]]:
@@ -56,11 +56,12 @@ class Calculation:
         for text in ends:
             wet.append((yield self._build(text))["system"])
             dry.append((yield BuildSystem(text, ((self.plan.solute, 1),), None))["system"])
-        target = _CHANGE_SHARE * self.settings.uncertainty
+        target, fewest = _CHANGE_SHARE * self.settings.uncertainty, _FEWEST_BLENDING_ROUNDS
         start = yield Isolate(tuple(dry), *self._common(2))
-        gas = yield from self._converge(tuple(dry), start, target / 3, 3)
-        start = yield self._solvate(wet[0], N_BLENDS)
-        solution = yield from self._converge(tuple(wet), start, target * math.sqrt(8 / 9), 4)
+        gas = yield from self._converge(tuple(dry), start, target / 3, fewest, 3)
+        start = yield self._solvate(wet[0], N_ENDS)
+        target, fewest = target * math.sqrt(8 / 9), fewest * self.plan.solvent.slowness
+        solution = yield from self._converge(tuple(wet), start, target, fewest, 4)
         change = solution["dg"] - gas["dg"]
         error = math.hypot(solution["uncertainty"], gas["uncertainty"])
         total = (earlier["dg"] + change, math.hypot(earlier["uncertainty"], error))
@@ -83,19 +84,22 @@ class Calculation:
         return Solvate((system,), *self._common(0, n_coupled), solvent, n_coupled)
 
     def _converge(
-        self, systems: tuple[Any, ...], last: Arrays, target: float, stream: int
+        self, systems: tuple[Any, ...], last: Arrays, target: float, fewest: int, stream: int
     ) -> Chain[dict[str, Any]]:
         conditions = self.plan.solvent.conditions
         kcal = conditions.kt / KJ_PER_KCAL
         ns_a_round = len(last["edges"]) * STEPS_A_ROUND * conditions.timestep / 1000
         most = max(int(self.settings.max_ns / ns_a_round), 4)
-        fewest = _FEWEST_ROUNDS if len(systems) == 1 else _FEWEST_BLENDING_ROUNDS
-        fewest *= 1 if self.plan.solvent.smiles == WATER else _SLOWER_THAN_WATER
         pieces: list[Arrays] = []
         while True:
             frames = only_frames(last)
             n_rounds = min(_ROUNDS_A_JOB, most - _ROUNDS_A_JOB * len(pieces))
             last = yield Exchange(systems, *self._common(stream, len(pieces)), frames, n_rounds)
+            is_trial = not pieces and len(systems) == len(last["edges"]) == N_ENDS
+            if is_trial and (n_states := count_blends(last["reduced"])) > N_ENDS:
+                nearest = np.linspace(0, 1, n_states).round().astype(int)
+                frames = {name: values[nearest] for name, values in only_frames(last).items()}
+                return (yield from self._converge(systems, frames, target, fewest, stream))
             pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
             samples = Samples(*(np.concatenate([p[f] for p in pieces]) for f in Samples._fields))
             found, n_rounds = estimate(samples.equilibrated()), len(samples.reduced)

@@ -11,7 +11,7 @@ from openff_ani.molecules import embed
 from openff_ani.units import ANGSTROM_PER_NM
 from openff_ml.errors import InputError
 from openff_ml.hydration.settings import LARGEST_BOX, HydrationSettings
-from openff_ml.readers import canonical_smiles, from_smiles, smiles_record
+from openff_ml.readers import canonical_smiles, from_smiles, is_undefined, smiles_record
 from openff_ml.simulation.engine import Conditions
 from openff_ml.simulation.packing import WATER, count_to_fill, read_neutral, shaped, smallest_edge
 
@@ -28,6 +28,11 @@ class Solvent:
 
     smiles: str
     conditions: Conditions
+
+    @property
+    def slowness(self) -> int:
+        """How many times as long as in water the shortest trustworthy run is."""
+        return 1 if self.smiles == WATER else 3
 
 
 @dataclass(frozen=True)
@@ -73,8 +78,7 @@ def guessed_isomer(smiles: str) -> str | None:
         for element in Chem.FindPotentialStereo(molecule)
         if element.type != _CENTRE or element.centeredOn not in bridgeheads  # those have no choice
     ]
-    is_open = any(element.specified == Chem.StereoSpecified.Unspecified for element in elements)
-    if not is_open or [element.type for element in elements] == [_CENTRE]:
+    if not is_undefined(elements) or [element.type for element in elements] == [_CENTRE]:
         return None
     Chem.AssignStereochemistryFrom3D(molecule := shaped(smiles))
     return canonical_smiles(molecule)

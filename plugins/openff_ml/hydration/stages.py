@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from openff_ml import __version__
-from openff_ml.hydration.blending import Blending
+from openff_ml.hydration.blending import N_ENDS, Blending
 from openff_ml.hydration.decoupling import Decoupling
 from openff_ml.hydration.exchange import Ladder, Turner, exchange
 from openff_ml.readers import from_smiles
@@ -53,13 +53,16 @@ class Stage(abc.ABC):
         systems = [load_system(xml) for xml in self.systems]
         try:
             ladder: Ladder = (
-                Blending(systems, solute, self.conditions, rng)
+                Blending(systems, self._n_blends(), solute, self.conditions, rng)
                 if len(systems) > 1
                 else Decoupling(systems[0], solute, self.conditions, rng)
             )
             return self._simulate(ladder, Turner(solute, self.conditions.kt, rng), rng)
         except SimulationError as error:
             return {"error": np.array(str(error))}
+
+    def _n_blends(self) -> int:
+        return N_ENDS
 
     @abc.abstractmethod
     def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays: ...
@@ -135,6 +138,9 @@ class Exchange(Stage):
 
     frames: Arrays
     n_rounds: int
+
+    def _n_blends(self) -> int:
+        return len(self.frames["edges"])
 
     def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
         frames = unpack_frames(self.frames)
