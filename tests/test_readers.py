@@ -1,10 +1,14 @@
 import gzip
 
+import numpy as np
 import pytest
 from helpers import molblock
+from openff.toolkit import Topology
 from rdkit import Chem
+from rdkit.Chem import AllChem
 
 from openff_ani.molecules import embed
+from openff_gnncharges import predict_charges
 from openff_ml import InputError, readers, text_files
 
 SMILES = ["C[C@H](N)/C=C\\F", "O=[N+]([O-])c1cc[nH]c1"]
@@ -61,6 +65,39 @@ def test_a_pdb_file_keeps_its_stereochemistry_ions_and_first_location(tmp_path):
     assert read(tmp_path / "a.pdb", text.format("ZN")) == [("a", expected)]
     with pytest.raises(InputError, match="Not recognised: B:FE"):
         read(tmp_path / "a.pdb", text.format("FE"))
+
+
+@pytest.mark.parametrize("sequence", ["PACDEFGHIK", "LMNQRSTVWYP"])
+@pytest.mark.parametrize("is_ionised", [False, True])
+def test_every_residue_gets_its_bonds_and_charges_back(tmp_path, sequence, is_ionised):
+    peptide = Chem.MolFromSequence(sequence)
+    changes = {"[OH]C=O": -1, "[SH]": -1, "[OH]c": -1, "[NX3;!H0;!$(N[CX3])]": 1, "[#7X2]": 1}
+    for pattern, charge in changes.items() if is_ionised else ():
+        for index, *_ in peptide.GetSubstructMatches(Chem.MolFromSmarts(pattern)):
+            peptide.GetAtomWithIdx(index).SetFormalCharge(charge)
+    Chem.SanitizeMol(peptide)
+    AllChem.Compute2DCoords(peptide := Chem.AddHs(peptide, addResidueInfo=True))
+    for atom in peptide.GetAtoms():
+        atom.GetPDBResidueInfo().SetResidueName("UNK")  # so that only CONECT lines give bonds
+    Chem.MolToPDBFile(peptide, str(path := tmp_path / "a.pdb"), flavor=8)
+    # Charges tell every atom's state, but not which resonance form was drawn.
+    found, expected = predict_charges([readers.read_records(path)[0].molecule(), peptide])
+    assert found == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_protein_is_read_as_the_toolkit_reads_it(data):
+    path = data / "proteins/hewl-1E8L.pdb"
+    ours, theirs = readers.read_records(path)[0].molecule(), Topology.from_pdb(path)
+    assert np.abs(np.subtract(*predict_charges([ours, theirs.molecule(0)]))).max() < 1e-4
+    assert ours.GetConformer().GetPositions() == pytest.approx(theirs.get_positions().m_as("Å"))
+
+
+def test_a_residue_that_lacks_one_hydrogen_is_named(tmp_path):
+    peptide = embed(Chem.AddHs(Chem.MolFromSequence("AS"), addResidueInfo=True), 1, seed=1)
+    (match,) = peptide.GetSubstructMatches(Chem.MolFromSmarts("[#1]O[CX4]"))
+    (peptide := Chem.RWMol(peptide)).RemoveAtom(match[0])
+    with pytest.raises(InputError, match=r"Not recognised: A:SER#2\.$"):
+        read(tmp_path / "a.pdb", Chem.MolToPDBBlock(peptide))
 
 
 def test_an_untitled_record_is_named_after_its_place(tmp_path):

@@ -1,4 +1,7 @@
-"""Reads PDB files, whose bond orders and charges come from the toolkit's residue templates."""
+"""Reads PDB files. OpenMM finds the bonds, and each residue's template gives their orders.
+
+The toolkit's ``Topology.from_pdb`` gives the same molecule, but takes quadratic time.
+"""
 
 import io
 import re
@@ -8,51 +11,74 @@ from typing import Any
 import numpy as np
 from rdkit import Chem
 
-from openff_gnncharges.graph import Graph, to_graph
+from openff_ani.units import ANGSTROM_PER_NM
+from openff_gnncharges.graph import Graph
 from openff_ml.errors import InputError
+from openff_ml.residues import match_residue
 
-_MORE_IONS = ("[Mg+2]", "[Ca+2]", "[Zn+2]")  # the toolkit knows only singly charged ones
 _MOST_NAMED = 5
+_RULE = (
+    "a PDB file must hold only standard residues, water and common ions, with all their "
+    "hydrogens. Give anything else as SDF."
+)
 
 
 def parse_pdb(text: str) -> Chem.Mol:
     """Returns all the chains, waters and ions of the first model as one molecule."""
-    from openff.toolkit import Molecule, Topology
+    from openmm.app import PDBFile
 
     if not re.search(r"^(ATOM  |HETATM)", text, re.MULTILINE):
         raise InputError("it has no ATOM or HETATM line.")
     try:
-        topology = Topology.from_pdb(io.StringIO(text), list(map(Molecule.from_smiles, _MORE_IONS)))
-    except Exception as error:  # OpenMM's parser and the toolkit's matching raise many kinds
+        file = PDBFile(io.StringIO(text))
+    except Exception as error:  # OpenMM's parser raises many kinds
         raise InputError(
-            "a PDB file must hold only standard residues, water and common ions, with all their "
-            f"hydrogens. Give anything else as SDF. {_explain(error)}"
+            f"it is not a valid PDB file: {textwrap.shorten(repr(error), 400)}"
         ) from None
-    whole = Graph([], [], [])
-    for graph in map(to_graph, topology.molecules):
-        first = len(whole.numbers)
-        whole.bonds.extend((first + i, first + j, order) for i, j, order in graph.bonds)
-        whole.numbers.extend(graph.numbers)
-        whole.formal_charges.extend(graph.formal_charges)
-    molecule = Chem.Mol(whole.to_rdkit())
-    conformer = Chem.Conformer(len(whole.numbers))
-    conformer.SetPositions(np.array(topology.get_positions().m_as("angstrom"), dtype=float))
+    molecule = Chem.Mol(_lewis_structure(file.topology).to_rdkit())
+    conformer = Chem.Conformer(molecule.GetNumAtoms())
+    conformer.SetPositions(ANGSTROM_PER_NM * np.array(file.positions._value, dtype=float))
     molecule.AddConformer(conformer)
     Chem.AssignAtomChiralTagsFromStructure(molecule)
-    for index, atom in enumerate(topology.atoms):
-        residue = Chem.AtomPDBResidueInfo(atom.name)
-        residue.SetResidueName(atom.metadata.get("residue_name", ""))
-        residue.SetResidueNumber(int(atom.metadata.get("residue_number", 0)))
-        residue.SetInsertionCode(atom.metadata.get("insertion_code", "").strip())
-        residue.SetChainId(atom.metadata.get("chain_id", "").strip())
-        molecule.GetAtomWithIdx(index).SetMonomerInfo(residue)
+    for atom in file.topology.atoms():
+        label = Chem.AtomPDBResidueInfo(atom.name)
+        label.SetResidueName(atom.residue.name)
+        label.SetResidueNumber(int(atom.residue.id))
+        label.SetInsertionCode(atom.residue.insertionCode.strip())
+        label.SetChainId(atom.residue.chain.id.strip())
+        molecule.GetAtomWithIdx(atom.index).SetMonomerInfo(label)
     return molecule
 
 
-def _explain(error: Any) -> str:
-    atoms = getattr(error, "unassigned_atoms", None)
-    if not atoms:
-        return f"The toolkit says: {textwrap.shorten(str(error), 400)}"
-    residues = list(dict.fromkeys(map(error.residue_of_atom_as_str, atoms)))
-    more = f" and {len(residues) - _MOST_NAMED} more" * (len(residues) > _MOST_NAMED)
-    return f"Not recognised: {', '.join(residues[:_MOST_NAMED])}{more}."
+def _lewis_structure(topology: Any) -> Graph:
+    atoms = list(topology.atoms())
+    numbers = [atom.element.atomic_number if atom.element else 0 for atom in atoms]
+    bare = Graph(numbers, [], [(a.index, b.index, 1) for a, b in topology.bonds()])
+    members: dict[Any, list[int]] = {}
+    for i, neighbours in enumerate(bare.neighbours):
+        # Some programs list the hydrogens last, where OpenMM takes them for further residues.
+        owner = neighbours[0] if numbers[i] == 1 and neighbours else i
+        members.setdefault(atoms[owner].residue, []).append(i)
+    whole, unknown = Graph(numbers, [0] * len(atoms), []), []
+    for residue, indices in members.items():
+        own = {index: place for place, index in enumerate(indices)}
+        pairs = [(i, j) for i in own for j in sorted(set(bare.neighbours[i]))]
+        inner = [(i, j) for i, j in pairs if j in own and i < j]
+        outer = [(i, j) for i, j in pairs if j not in own]
+        found = match_residue(
+            tuple(numbers[i] for i in own),
+            tuple((own[i], own[j]) for i, j in inner),
+            tuple(own[i] for i, _ in outer),
+        )
+        if found is None:
+            place = f"{residue.id}{residue.insertionCode.strip()}"
+            unknown.append(f"{residue.chain.id}:{residue.name}#{place}".lstrip(" :"))
+            continue
+        for index, charge in zip(indices, found.formal_charges, strict=True):
+            whole.formal_charges[index] = charge
+        whole.bonds.extend((*pair, order) for pair, order in zip(inner, found.orders, strict=True))
+        whole.bonds.extend((i, j, 1) for i, j in outer if i < j)
+    if unknown:
+        more = f" and {len(unknown) - _MOST_NAMED} more" * (len(unknown) > _MOST_NAMED)
+        raise InputError(f"{_RULE} Not recognised: {', '.join(unknown[:_MOST_NAMED])}{more}.")
+    return whole
