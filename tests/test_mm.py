@@ -105,5 +105,8 @@ def test_what_we_would_get_wrong_is_refused(sage):
     )
     with pytest.raises(InputError, match="charge increments"):
         mm.check_supported(shifted, "shifted")
+    (divided := with_charge_method(sage))["ImproperTorsions"].default_idivf = 1
+    with pytest.raises(InputError, match="default_idivf"):
+        mm.check_supported(divided, "divided")
     with pytest.raises(InputError, match="does not cover B2"):
         mm.label(sage, from_smiles("CB(C)C"))

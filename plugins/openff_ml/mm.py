@@ -126,6 +126,8 @@ def _faults(force_field: ForceField) -> Iterator[str]:
         yield f"its {', '.join(sorted(extra))} section is not supported."
     if "ChargeIncrementModel" in sections and force_field["ChargeIncrementModel"].parameters:
         yield "its charge increments are not supported."
+    if "ImproperTorsions" in sections and force_field["ImproperTorsions"].default_idivf != "auto":
+        yield "its impropers have a default_idivf other than auto, which is not supported."
     for bond in force_field["Bonds"].parameters:
         if bond.k is None or bond.length is None:
             yield f"its bond {bond.id} depends on bond order, which is not supported."
