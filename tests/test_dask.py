@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import openff_ml
-from openff_ml.jobs import Runner
+from openff_ml.jobs import JobError, Runner
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +37,12 @@ class Crash:
         return {"pid": np.array(os.getpid())}
 
 
+@dataclass(frozen=True)
+class Refuse:
+    def run(self):
+        return {"error": np.array("refused")}
+
+
 def run_alone(runner, job):
     return runner.run([job], "")[0]
 
@@ -57,12 +63,23 @@ def test_a_lost_workers_job_is_done_again_but_not_for_ever(address, tmp_path, ru
     assert len(list(runner.cache.iterdir())) == 1
 
 
-def test_labels_are_those_of_this_process(address, tmp_path):
+def test_plain_calls_go_to_the_cluster_and_errors_come_back(address, tmp_path):
+    runner = Runner(tmp_path, scheduler=address)
+    assert os.getpid() not in runner.map(lambda _: os.getpid(), range(3), "")
+    with pytest.raises(JobError, match="refused"):
+        run_in_a_chain(runner, Refuse())
+
+
+def test_labels_are_those_of_this_process_which_keeps_them(address, tmp_path):
     from openff_ml.training.charge_labels import LabelAM1
 
     jobs = [LabelAM1((smiles,), 1) for smiles in ("CO", "CN", "CF")]
-    for job, result in zip(jobs, Runner(tmp_path, scheduler=address).run(jobs, ""), strict=True):
+    results = Runner(tmp_path, scheduler=address).run(jobs, "")
+    # With everything in the cache, no scheduler is asked.
+    kept = Runner(tmp_path, scheduler="tcp://127.0.0.1:0").run(jobs, "")
+    for job, result, again in zip(jobs, results, kept, strict=True):
         assert result["0"] == pytest.approx(job.run()["0"])
+        assert again["0"] == pytest.approx(result["0"])
 
 
 def test_parameterize_gives_what_it_does_locally(address, tmp_path):

@@ -159,10 +159,10 @@ class _Rounds:
         force_field = self._parameters.apply(values.ravel())
         text, scale14, ensembles = force_field.to_string(), force_field["vdW"].scale14, {}
 
-        def chain(liquid: Liquid) -> Chain[None]:
+        def chain(liquid: Liquid, round_: int) -> Chain[None]:
             types, numbered = np.unique(self._planner.atom_types(liquid), return_inverse=True)
             last = self._last[liquid].last if liquid in self._last else None
-            seed = (self._settings.seed, zlib.crc32(repr(liquid).encode()), self.count - 1)
+            seed = (self._settings.seed, zlib.crc32(repr(liquid).encode()), round_)
             try:
                 self._last[liquid] = yield from simulate(
                     text, liquid, numbered, scale14, self._settings.ns, last, seed
@@ -171,7 +171,7 @@ class _Rounds:
             except JobError as error:
                 self.failures[liquid] = str(error)
 
-        finished = self._runner.follow([chain(liquid) for liquid in liquids])
+        finished = self._runner.follow([chain(liquid, self.count) for liquid in liquids])
         self.count += 1
         list(tqdm(finished, f"Round {self.count}", len(liquids), disable=not self._runner.progress))
         return {liquid: ensembles[liquid] for liquid in liquids if liquid in ensembles}
