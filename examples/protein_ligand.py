@@ -1,6 +1,6 @@
 """Simulates a protein, a parameterised ligand and water under one force field.
 
-    devtools/run python examples/protein_ligand.py t4-lysozyme.pdb -o example-output/complex
+    devtools/run python examples/protein_ligand.py examples/peptide.pdb -o example-output/complex
 
 The PDB file must hold only protein, with its hydrogens. The ligand starts in the water beside it;
 to start from a docked pose, load the ligand with ``Molecule.from_file`` and do not move it.

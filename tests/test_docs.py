@@ -1,3 +1,4 @@
+import glob
 import re
 import shlex
 import shutil
@@ -6,13 +7,10 @@ import sys
 
 import pytest
 from helpers import ROOT
-from rdkit import Chem
-from rdkit.Chem import rdForceFieldHelpers
 
 import openff_ani
 import openff_gnncharges
 import openff_ml
-from openff_ani.molecules import embed
 from openff_ml.cli import make_parser
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -29,12 +27,23 @@ def test_the_python_on_each_page_runs(page, tmp_path):
     subprocess.run([sys.executable, "-c", "\n".join(SCRIPTS[page])], cwd=tmp_path, check=True)
 
 
-def test_every_command_on_the_pages_is_one_that_we_take():
+def shell_examples():
     text = "".join(page.read_text() for page in PAGES).replace("\\\n", "")
-    commands = re.findall(r"^(?:devtools/run )?openff-ml (.*)", text, re.MULTILINE)
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL))
+    return [shlex.split(line, comments=True) for line in blocks.splitlines()]
+
+
+def test_every_command_on_the_pages_is_one_that_we_take():
+    commands = [words[2:] for words in shell_examples() if words[1] == "openff-ml"]
     assert len(commands) > 10
     for command in commands:
-        assert make_parser().parse_args(shlex.split(command, comments=True)).run
+        assert make_parser().parse_args(command).run
+
+
+def test_every_file_in_those_commands_is_there_or_comes_from_another(data):
+    words = [word.replace("$DATA", str(data)) for words in shell_examples() for word in words]
+    for word in filter(re.compile(r"\.(smi|sdf|pdb|csv|txt|gz|py|xyz|offxml)$").search, words):
+        assert word.startswith("example-output/") or glob.glob(word, root_dir=ROOT), word
 
 
 def test_the_api_page_has_every_public_name():
@@ -58,10 +67,8 @@ def run_protein_example(pdb, output):
 
 
 def test_the_protein_example_on_a_peptide(tmp_path):
-    peptide = embed(Chem.AddHs(Chem.MolFromSequence("AFS"), addResidueInfo=True), 1, seed=1)
-    rdForceFieldHelpers.MMFFOptimizeMolecule(peptide)
-    Chem.MolToPDBFile(peptide, str(tmp_path / "peptide.pdb"))
-    assert "Charged 44 atoms" in run_protein_example(tmp_path / "peptide.pdb", tmp_path)
+    printed = run_protein_example(ROOT / "examples/peptide.pdb", tmp_path)
+    assert "Charged 66 atoms; they sum to +1.000" in printed
 
 
 def test_the_protein_example_on_t4_lysozyme(data, tmp_path):

@@ -29,6 +29,7 @@ from openff_ml.bespoke import scanning
 from openff_ml.bespoke.regression import Block, regress
 from openff_ml.bespoke.rotors import NotScannedError, make_rotor
 from openff_ml.cli import main
+from openff_ml.geometries import read_entries
 from openff_ml.readers import from_smiles
 
 # Sage is over 1 kcal/mol wrong for the first, which is also the core of the next two.
@@ -351,6 +352,8 @@ def test_scan_writes_a_table_geometries_and_a_plot(tmp_path, ani8, capsys):
     energies = ani8.evaluate(conformers("CCCC")[0], x).energies
     assert energies - energies.min() == pytest.approx(table["reference_kcal_mol"], abs=0.02)
     assert np.std(table["force_field_kcal_mol"] - table["reference_kcal_mol"]) < 0.6
+    ((entry,), _) = read_entries([tmp_path / "scan.sdf"])
+    assert (entry.dihedral, len(entry.energies)) == ((0, 1, 2, 3), 24)
     page = (tmp_path / "scan.html").read_text()
     assert 'aria-label="Torsion profiles"' in page and "<b>" not in page
 

@@ -12,7 +12,7 @@ from openff_ani.molecules import atom_label
 from openff_ani.scan import TorsionScan
 from openff_ml.bespoke.page import render_page
 from openff_ml.bespoke.pipeline import resolve
-from openff_ml.bespoke.profiles import relax_scans
+from openff_ml.bespoke.profiles import Baseline, relax_scans
 from openff_ml.bespoke.report import describe_profiles
 from openff_ml.bespoke.rotors import REMEDY, quartets_around
 from openff_ml.bespoke.scanning import ScanFragment
@@ -87,7 +87,7 @@ def scan_bond(
         }
         files = {
             TABLE: _table(result["profiles"]),
-            GEOMETRIES: _geometries(parsed, record.name, TorsionScan(**scan)),
+            GEOMETRIES: _geometries(parsed, record.name, baselines[smiles]),
             PAGE: render_page({"ligand": ligand, "settings": settings}, PAGE),
         }
         write_results(directory, files)
@@ -116,13 +116,17 @@ def _table(profiles: dict[str, list[Any]]) -> str:
     return csv_lines([_COLUMNS.values(), *zip(*(profiles[name] for name in _COLUMNS), strict=True)])
 
 
-def _geometries(molecule: Chem.Mol, name: str, scan: TorsionScan) -> str:
-    molecule, records = Chem.Mol(molecule, True), []
+def _geometries(molecule: Chem.Mol, name: str, baseline: Baseline) -> str:
+    """Writes a scan as `read_entries` reads one."""
+    molecule, scan, records = Chem.Mol(molecule, True), TorsionScan(**baseline.scan), []
     molecule.SetProp("_Name", name)
+    molecule.SetProp("scan_id", name)
+    molecule.SetProp("dihedral", " ".join(map(str, baseline.job.dihedral)))
     molecule.AddConformer(Chem.Conformer(molecule.GetNumAtoms()))
-    for angle, energy, coordinates in zip(*scan[:3], strict=True):
+    for angle, energy, coordinates, usable in zip(*scan[:3], baseline.usable, strict=True):
         molecule.GetConformer().SetPositions(coordinates)
         molecule.SetProp("angle_deg", f"{angle:g}")
         molecule.SetProp("energy_kcal_mol", f"{energy:.3f}")
+        molecule.SetProp("connectivity_ok", str(int(usable)))
         records.append(Chem.SDWriter.GetText(molecule))
     return "".join(records)
