@@ -1,13 +1,16 @@
-"""Times each feature through each interface. Set OMP_NUM_THREADS=1 for all but ``commands``.
+"""Times each feature through each interface: all of them, or the benchmark that is named.
 
-OpenFF NAGL and TorchANI 2.2 are timed alongside if they are installed.
+OpenFF NAGL and TorchANI 2.2 are timed alongside if they are installed. ``bespokefit`` needs that
+environment, so ``all`` leaves it out.
 """
 
 import argparse
 import functools
 import importlib.util
 import itertools
+import os
 import subprocess
+import sys
 import tempfile
 import time
 import tracemalloc
@@ -18,6 +21,7 @@ import joblib
 import numpy as np
 import openmm
 from datasets import read_charges
+from growth import cores, growth
 from openff.toolkit import Molecule, Topology
 from rdkit import Chem
 
@@ -26,6 +30,7 @@ import openff_gnncharges
 from openff_ani.geometry import Floats, Indices
 from openff_ani.molecules import atomic_numbers, embed
 from openff_gnncharges.methods import ALIASES
+from openff_ml.jobs import ONE_THREAD
 from openff_ml.readers import from_smiles
 
 LIGANDS = {
@@ -214,10 +219,24 @@ def bespokefit(data: Path) -> None:
     print(f"ours: {ours:.1f} s. BespokeFit after {elapsed:.0f} s: {stages}")
 
 
+def _run_apart(name: str, data: Path) -> None:
+    """Gives a benchmark a process of its own, with one thread unless it starts users' commands."""
+    print(f"== {name}", flush=True)
+    environment = os.environ | ({} if name == "commands" else ONE_THREAD)
+    subprocess.run([sys.executable, __file__, name, data, "--here"], env=environment, check=True)
+
+
 if __name__ == "__main__":
-    benchmarks = {f.__name__: f for f in (charges, scaling, ani, commands, bespokefit)}
+    usual = (charges, scaling, ani, commands, growth, cores)
+    benchmarks = {f.__name__: f for f in (*usual, bespokefit)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("benchmark", choices=benchmarks)
+    parser.add_argument("benchmark", choices=["all", *benchmarks])
     parser.add_argument("data", type=Path, help="the folder of public data sets")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    benchmarks[options.benchmark](options.data)
+    if options.here:
+        benchmarks[options.benchmark](options.data)
+    else:
+        names = [f.__name__ for f in usual] if options.benchmark == "all" else [options.benchmark]
+        for name in names:
+            _run_apart(name, options.data)

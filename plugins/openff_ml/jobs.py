@@ -21,7 +21,7 @@ from openff_ml.storage import Arrays, load_arrays, save_arrays
 
 _CONNECTION_TIMEOUT_S = 10
 _IDLE_TIMEOUT_S = 300  # ends the workers of a process that was killed
-_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _Result = TypeVar("_Result")
 
 
@@ -130,7 +130,7 @@ class Runner:
             return client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1
         # Even one worker gets its own process, so that a simulation cannot change the caller's.
         n_workers = self.workers or joblib.cpu_count()
-        executor = loky.ProcessPoolExecutor(n_workers, timeout=_IDLE_TIMEOUT_S, env=_ONE_THREAD)
+        executor = loky.ProcessPoolExecutor(n_workers, timeout=_IDLE_TIMEOUT_S, env=ONE_THREAD)
         stack.callback(executor.shutdown, kill_workers=True)
         return executor, lambda: n_workers
 
