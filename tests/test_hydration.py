@@ -7,6 +7,7 @@ import subprocess
 import time
 
 import pytest
+from openff.toolkit import Quantity
 
 from openff_gnncharges import with_charge_method
 from openff_ml import HydrationSettings, InputError, hydrate
@@ -94,6 +95,18 @@ def test_a_perturbation_to_other_charges_barely_moves_methane(run, tmp_path, cap
     assert abs(new["change"]) < 0.15
     assert new["dg"] == pytest.approx(old["dg"] + new["change"], abs=0.002)
     assert new["uncertainty"] >= old["uncertainty"]
+
+
+def test_a_large_change_gets_states_between_its_ends(run, tmp_path):
+    polar = with_charge_method("openff-2.3.0.offxml")
+    charges = [Quantity(q, "elementary_charge") for q in (-2.4, 0.6, 0.6, 0.6, 0.6)]
+    smirks = "[#6:1]([#1:2])([#1:3])([#1:4])[#1:5]"
+    polar["LibraryCharges"].add_parameter({"smirks": smirks, "charge": charges})
+    polar.to_file(path := f"{tmp_path}/polar.offxml")
+    settings = HydrationSettings(force_field=path, max_ns=0.01)
+    (result,) = hydrate("C", tmp_path, settings, start_from=run[0]).molecules
+    assert len(result["legs"]["solution"]["overlap"]) > 2
+    assert result["change"] < -2
 
 
 def test_a_perturbation_to_a_refitted_force_field_takes_its_charges(run, tmp_path):
