@@ -212,6 +212,13 @@ def test_error_bars_match_the_scatter_of_correlated_repeats():
     assert 0.8 < np.sqrt(np.mean(errors**2)) / values.std(ddof=1) < 1.35
 
 
+def test_a_large_constant_between_states_only_shifts_the_result():
+    samples, offsets = oscillators(np.random.default_rng(0), 40, 0.0), 300.0 * np.arange(5)
+    shifted = estimate(samples._replace(reduced=samples.reduced + offsets - offsets[:, None]))
+    assert shifted.value == pytest.approx(estimate(samples).value + offsets[-1], abs=1e-4)
+    assert shifted.least_overlap > 0.1
+
+
 def test_states_with_no_overlap_are_noticed():
     samples = oscillators(np.random.default_rng(0), 20, 0.0)
     apart = copy.deepcopy(samples)

@@ -79,7 +79,7 @@ def estimate(samples: Samples) -> Estimate:
 def _solve(reduced: Floats) -> Floats:
     n_rounds, n_states, _ = reduced.shape
     up, down = (np.median(np.diagonal(reduced, k, 1, 2), axis=0) for k in (1, -1))
-    guess = np.append(0, np.cumsum((up - down).clip(-100, 100) / 2))
+    guess = np.append(0, np.cumsum((up - down) / 2))
     by_state = reduced.transpose(2, 1, 0).reshape(n_states, -1)
     solver = _pymbar().MBAR(by_state, np.full(n_states, n_rounds), 200, initial_f_k=guess)
     return np.asarray(solver.f_k)
