@@ -5,7 +5,7 @@ does, because rotors turn along arcs and stiff bonds no longer set the step.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -58,21 +58,24 @@ def minimise(
     n, n_atoms, _ = coordinates.shape
     quartets = np.array(held, dtype=np.intp).reshape(-1, 4)
     springs = np.broadcast_to(np.asarray(tethers, dtype=np.float64), n_atoms)
-    internals = InternalCoordinates(bonds, coordinates[0], quartets, _HOLD, springs)
+    internals = InternalCoordinates(bonds, coordinates, quartets, _HOLD, springs)
     targets = dihedrals(coordinates, quartets)[0]
 
     def visit(x: Floats, which: Indices) -> _Points:
         energies, forces = surface(x)
-        values, jacobian = internals.linearise(x)
+        values, entries = internals.linearise(x)
         turns = wrap(values[:, : len(quartets)] - targets[which]) * np.sqrt(_HOLD)
         shifts = x - coordinates[which]
         pulls = springs[:, None] * shifts
         totals = energies + 0.5 * ((turns**2).sum(1) + (pulls * shifts).sum((1, 2)))
-        factors = _factorise(jacobian)
-        gradient = (pulls - forces).reshape(len(x), -1)
-        gradient += _apply(jacobian[:, : len(quartets)].transpose(0, 2, 1), turns)
-        slopes = _apply(jacobian, _solve(factors, gradient))
-        return _Points(x, energies, totals, values, slopes, jacobian, factors)
+        factors = np.fromiter(map(internals.factorise, entries), object, len(x))
+        jacobian, gradient = internals.jacobian(entries), (pulls - forces).ravel()
+        if len(quartets):
+            gradient += (
+                np.pad(turns, ((0, 0), (0, values.shape[1] - len(quartets)))).ravel() @ jacobian
+            )
+        slopes = (jacobian @ _solve(factors, gradient)).reshape(values.shape)
+        return _Points(x, energies, totals, values, slopes, entries, factors)
 
     best = visit(np.array(coordinates if start is None else start), np.arange(n))
     history = _History(n, len(internals.scales))
@@ -111,8 +114,8 @@ class _Points(NamedTuple):
     totals: Floats  # with restraints
     values: Floats  # of the internal coordinates
     slopes: Floats  # by the scaled internal coordinates
-    jacobian: Floats
-    factors: Floats  # Cholesky's, of the model Hessian
+    entries: Floats  # of the Jacobian
+    factors: NDArray[Any]  # Cholesky's, as objects, which selecting conformers does not copy
 
 
 class _History:
@@ -150,25 +153,17 @@ class _History:
         return result
 
 
-def _apply(matrices: Floats, vectors: Floats) -> Floats:
-    return (matrices @ vectors[:, :, None])[:, :, 0]
-
-
-def _factorise(jacobians: Floats) -> Floats:
-    # NumPy's only batched way to reuse a factorisation is the inverse, which costs far more.
-    return np.array([lapack.dpotrf((j.T @ j).T, overwrite_a=True)[0].T for j in jacobians])
-
-
-def _solve(factors: Floats, vectors: Floats) -> Floats:
-    return np.array([lapack.dpotrs(f.T, v)[0] for f, v in zip(factors, vectors, strict=True)])
+def _solve(factors: NDArray[Any], vectors: Floats) -> Floats:
+    rows = vectors.reshape(len(factors), -1)
+    return np.concatenate([lapack.dpotrs(f, v)[0] for f, v in zip(factors, rows, strict=True)])
 
 
 def _displace(internals: InternalCoordinates, points: _Points, steps: Floats) -> Floats:
     """Finds the positions that best realise a step in scaled internal coordinates."""
+    transposed = internals.jacobian(points.entries).T
 
     def solve(wanted: Floats) -> Floats:
-        pulls = _apply(points.jacobian.transpose(0, 2, 1), wanted)
-        return _solve(points.factors, pulls).reshape(points.coordinates.shape)
+        return _solve(points.factors, transposed @ wanted.ravel()).reshape(points.coordinates.shape)
 
     x = points.coordinates + solve(steps)
     for _ in range(2):

@@ -10,7 +10,7 @@ from openff.toolkit import ForceField
 from openff.units import unit
 from rdkit import Chem
 
-from openff_ani.geometry import Floats, Indices, angles, dihedrals, distances
+from openff_ani.geometry import Floats, Indices, angles, cartesian_axes, dihedrals, distances
 from openff_ani.internals import chains
 from openff_ani.molecules import atom_label, bond_indices
 from openff_ml.errors import InputError
@@ -55,14 +55,17 @@ class MMSystem:
 
     def evaluate(self, coordinates: Floats) -> tuple[Floats, Floats]:
         """Returns the energies and forces of ``(n_conformers, n_atoms, 3)`` coordinates."""
-        energies, forces = np.zeros(len(coordinates)), np.zeros(coordinates.size)
-        starts = coordinates[0].size * np.arange(len(coordinates))[:, None, None]
+        n, n_atoms, _ = coordinates.shape
+        energies, forces = np.zeros(n), np.zeros(coordinates.size)
+        starts = 3 * n_atoms * np.arange(n) + np.arange(3)[:, None, None]
         for terms, measure, form in self._kinds():
             values, slopes = measure(coordinates, terms.atoms)
             energy, derivative = form(values, terms.values)
             energies += energy.sum(1)
-            pulls = slopes * derivative[:, :, None, None]
-            forces -= np.bincount((starts + _axes(terms)).ravel(), pulls.ravel(), len(forces))
+            # This is the order in which the slopes lie in memory.
+            pulls = slopes.transpose(2, 3, 1, 0) * derivative.T
+            places = starts + 3 * terms.atoms.T[:, None, :, None]
+            forces -= np.bincount(places.ravel(), pulls.ravel(), len(forces))
         return energies, forces.reshape(coordinates.shape)
 
     def hessian(self, positions: Floats) -> Floats:
@@ -72,7 +75,8 @@ class MMSystem:
         """
         size, result = positions.size, np.zeros(positions.size**2)
         for terms, measure, form in self._kinds():
-            axes, copies = _axes(terms), np.arange(terms.atoms.size).reshape(terms.atoms.shape)
+            axes = cartesian_axes(terms.atoms)
+            copies = np.arange(terms.atoms.size).reshape(terms.atoms.shape)
             n = axes.shape[1]
             nudged = positions.ravel()[axes] + _HESSIAN_STEP * np.eye(n + 1, n)[:, None]
             values, slopes = measure(nudged.reshape(n + 1, -1, 3), copies)
@@ -105,11 +109,6 @@ class MMSystem:
             (self.torsions, dihedrals, _periodic),
             (self.pairs, distances, _nonbonded),
         ]
-
-
-def _axes(terms: Terms) -> Indices:
-    """Returns where the x, y and z of each term's atoms are in a flattened conformer."""
-    return (3 * terms.atoms[:, :, None] + np.arange(3)).reshape(-1, 3 * terms.atoms.shape[1])
 
 
 def check_supported(force_field: ForceField, name: str) -> None:
