@@ -213,7 +213,7 @@ def test_error_bars_match_the_scatter_of_correlated_repeats():
 
 
 def test_a_large_constant_between_states_only_shifts_the_result():
-    samples, offsets = oscillators(np.random.default_rng(0), 40, 0.0), 300.0 * np.arange(5)
+    samples, offsets = oscillators(np.random.default_rng(0), 40, 0.0), 1e5 * np.arange(5)
     shifted = estimate(samples._replace(reduced=samples.reduced + offsets - offsets[:, None]))
     assert shifted.value == pytest.approx(estimate(samples).value + offsets[-1], abs=1e-4)
     assert shifted.least_overlap > 0.1

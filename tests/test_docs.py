@@ -40,10 +40,19 @@ def test_every_command_on_the_pages_is_one_that_we_take():
         assert make_parser().parse_args(command).run
 
 
-def test_every_file_in_those_commands_is_there_or_comes_from_another(data):
-    words = [word.replace("$DATA", str(data)) for words in shell_examples() for word in words]
-    for word in filter(re.compile(r"\.(smi|sdf|pdb|csv|txt|gz|py|xyz|offxml)$").search, words):
-        assert word.startswith("example-output/") or glob.glob(word, root_dir=ROOT), word
+def named_files():
+    words = [word for words in shell_examples() for word in words]
+    return filter(re.compile(r"\.(smi|sdf|pdb|csv|txt|gz|py|xyz|offxml)$").search, words)
+
+
+def test_every_file_in_those_commands_is_there_or_comes_from_another():
+    for word in named_files():
+        assert word.startswith(("example-output/", "$DATA/")) or (ROOT / word).exists(), word
+
+
+def test_every_data_set_in_those_commands_is_there(data):
+    for word in named_files():
+        assert "$DATA/" not in word or glob.glob(word.replace("$DATA", str(data))), word
 
 
 def test_the_api_page_has_every_public_name():

@@ -17,7 +17,7 @@ from openff_ani.units import KJ_PER_KCAL
 from openff_gnncharges.methods import ALIASES, versioned_name
 from openff_ml import HydrationSettings, hydrate
 from openff_ml.benchmarks.hydration import choose_measurements
-from openff_ml.benchmarks.statistics import agreement, bootstrap
+from openff_ml.benchmarks.statistics import agreement, change, rms
 from openff_ml.jobs import Runner
 from openff_ml.readers import canonical_smiles, from_smiles
 from openff_ml.simulation.engine import GAS_CONSTANT
@@ -44,8 +44,7 @@ def experiment(data: Path, runner: Runner) -> None:
     for charges, known in _read_published(data).items():
         values[f"published, {charges}"] = np.array([known[solute] for solute in smiles])
     for name, column in values.items():
-        errors = (column - reference, values[default] - reference)
-        gap = bootstrap(lambda a, b: np.sqrt(np.mean(a**2)) - np.sqrt(np.mean(b**2)), *errors)
+        gap = change(rms, values[default] - reference, column - reference)
         print(name)
         for measure, interval in (agreement(reference, column) | {"less default": gap}).items():
             print("  {:12} {value:5.2f} ({low:.2f} to {high:.2f})".format(measure, **interval))
@@ -79,8 +78,8 @@ def published(data: Path, runner: Runner) -> None:
     gaps = np.array([m["dg"] - known[m["smiles"]] for m in found])
     for molecule, gap in zip(found, gaps, strict=True):
         print("{smiles:16} {dg:6.2f} ± {uncertainty:.2f}".format(**molecule), f"{gap:+.2f}")
-    noise = np.sqrt(np.mean([m["uncertainty"] ** 2 for m in found]))
-    print(f"RMSD {np.sqrt(np.mean(gaps**2)):.2f}, of which noise is expected to give {noise:.2f}")
+    noise = rms(np.array([m["uncertainty"] for m in found]))
+    print(f"RMSD {rms(gaps):.2f}, of which noise is expected to give {noise:.2f}")
     print(f"mean {gaps.mean():+.2f} ± {noise / np.sqrt(len(gaps)):.2f}")
 
 
@@ -93,7 +92,7 @@ def repeats(data: Path, runner: Runner) -> None:
         low, high = scatter * np.sqrt((n - 1) / stats.chi2.ppf([0.975, 0.025], n - 1))
         print(
             f"{smiles}: {values.mean():.3f} ± {scatter / np.sqrt(n):.3f}; scatter {scatter:.3f} "
-            f"({low:.3f} to {high:.3f}); error bars {np.sqrt(np.mean(errors**2)):.3f}"
+            f"({low:.3f} to {high:.3f}); error bars {rms(errors):.3f}"
         )
 
 
@@ -115,9 +114,9 @@ def perturbation(data: Path, runner: Runner) -> None:
     swollen.to_file(str(path := runner.cache / "swollen.offxml"))
     start = runner.cache / "repeat-0"
     _run([_RIGID, _FLEXIBLE], runner, start.name)
-    for k, change in enumerate(({"charge_method": "gnn-am1"}, {"force_field": str(path)})):
+    for k, changes in enumerate(({"charge_method": "gnn-am1"}, {"force_field": str(path)})):
         runs = (
-            _run([_RIGID, _FLEXIBLE], runner, f"{name}-{k}", origin, **change)
+            _run([_RIGID, _FLEXIBLE], runner, f"{name}-{k}", origin, **changes)
             for name, origin in (("perturbed", start), ("direct", None))
         )
         for short, long in zip(*runs, strict=True):
@@ -171,7 +170,9 @@ def _run(
         progress=True,
     )
     doubted = (f"{m['name']} is unconverged." for m in outcome.molecules if m["doubts"])
-    print(f"{name}: {time.perf_counter() - began:.0f} s", *outcome.errors, *doubted)
+    print(f"{name}: {time.perf_counter() - began:.0f} s", *doubted)
+    if outcome.errors:
+        raise SystemExit("\n".join(outcome.errors))
     return outcome.molecules
 
 

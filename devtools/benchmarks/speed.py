@@ -8,9 +8,7 @@ import argparse
 import functools
 import importlib.util
 import itertools
-import os
 import subprocess
-import sys
 import tempfile
 import time
 import tracemalloc
@@ -22,6 +20,7 @@ import numpy as np
 import openmm
 from datasets import read_charges
 from growth import cores, growth
+from joblib.externals import loky
 from openff.toolkit import Molecule, Topology
 from rdkit import Chem
 
@@ -219,11 +218,12 @@ def bespokefit(data: Path) -> None:
     print(f"ours: {ours:.1f} s. BespokeFit after {elapsed:.0f} s: {stages}")
 
 
-def _run_apart(name: str, data: Path) -> None:
+def _run_apart(benchmark: Callable[[Path], None], data: Path) -> None:
     """Gives a benchmark a process of its own, with one thread unless it starts users' commands."""
-    print(f"== {name}", flush=True)
-    environment = os.environ | ({} if name == "commands" else ONE_THREAD)
-    subprocess.run([sys.executable, __file__, name, data, "--here"], env=environment, check=True)
+    print(f"== {benchmark.__name__}", flush=True)
+    threads = {} if benchmark in (commands, bespokefit) else ONE_THREAD
+    with loky.ProcessPoolExecutor(1, env=threads) as pool:
+        pool.submit(benchmark, data).result()
 
 
 if __name__ == "__main__":
@@ -232,11 +232,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=["all", *benchmarks])
     parser.add_argument("data", type=Path, help="the folder of public data sets")
-    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.here:
-        benchmarks[options.benchmark](options.data)
-    else:
-        names = [f.__name__ for f in usual] if options.benchmark == "all" else [options.benchmark]
-        for name in names:
-            _run_apart(name, options.data)
+    for chosen in usual if options.benchmark == "all" else [benchmarks[options.benchmark]]:
+        _run_apart(chosen, options.data)

@@ -14,7 +14,7 @@ from rdkit import Chem
 from openff_ani.units import ANGSTROM_PER_NM
 from openff_gnncharges.graph import Graph
 from openff_ml.errors import InputError
-from openff_ml.residues import match_residue
+from openff_ml.residues import match_residue, skeleton
 
 _MOST_NAMED = 5
 _RULE = (
@@ -53,13 +53,13 @@ def parse_pdb(text: str) -> Chem.Mol:
 def _lewis_structure(topology: Any) -> Graph:
     atoms = list(topology.atoms())
     numbers = [atom.element.atomic_number if atom.element else 0 for atom in atoms]
-    bare = Graph(numbers, [], [(a.index, b.index, 1) for a, b in topology.bonds()])
+    bare = skeleton(numbers, [(a.index, b.index) for a, b in topology.bonds()])
     members: dict[Any, list[int]] = {}
     for i, neighbours in enumerate(bare.neighbours):
         # Some programs list the hydrogens last, where OpenMM takes them for further residues.
         owner = neighbours[0] if numbers[i] == 1 and neighbours else i
         members.setdefault(atoms[owner].residue, []).append(i)
-    whole, unknown = Graph(numbers, [0] * len(atoms), []), []
+    whole, unknown = skeleton(numbers, []), []
     for residue, indices in members.items():
         own = {index: place for place, index in enumerate(indices)}
         pairs = [(i, j) for i in own for j in sorted(set(bare.neighbours[i]))]

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rdkit import Chem
@@ -43,14 +44,11 @@ def match_residue(
     """
     outside = [(i, len(numbers) + k) for k, i in enumerate(links)]
     everything = [*numbers, *[0] * len(links)]
-    if 0 in numbers or tuple(sorted(everything)) not in _templates():
+    if 0 in numbers:
         return None
-    skeleton = _skeleton(everything, [*bonds, *outside])
-    for template in map(to_graph, _templates()[tuple(sorted(everything))]):
-        bare = _skeleton(template.numbers, [bond[:2] for bond in template.bonds])
-        if len(template.bonds) == skeleton.GetNumBonds() and (
-            match := bare.GetSubstructMatch(skeleton)
-        ):
+    own = skeleton(everything, [*bonds, *outside]).to_rdkit()
+    for template, bare in _templates(tuple(sorted(everything))):
+        if len(template.bonds) == own.GetNumBonds() and (match := bare.GetSubstructMatch(own)):
             orders = {frozenset((i, j)): order for i, j, order in template.bonds}
             return Chemistry(
                 [template.formal_charges[k] for k in match[: len(numbers)]],
@@ -59,13 +57,20 @@ def match_residue(
     return None
 
 
-def _skeleton(numbers: list[int], bonds: list[tuple[int, int]]) -> Chem.Mol:
-    return Graph(numbers, [0] * len(numbers), [(i, j, 1) for i, j in bonds]).to_rdkit()
+def skeleton(numbers: list[int], bonds: Iterable[Sequence[int]]) -> Graph:
+    """Returns a graph with no charges, and with single bonds only."""
+    return Graph(numbers, [0] * len(numbers), [(i, j, 1) for i, j, *_ in bonds])
+
+
+@functools.lru_cache(maxsize=1000)
+def _templates(formula: tuple[int, ...]) -> list[tuple[Graph, Chem.Mol]]:
+    """Returns those with some sorted atomic numbers, each with its skeleton."""
+    graphs = map(to_graph, _by_formula().get(formula, []))
+    return [(graph, skeleton(graph.numbers, graph.bonds).to_rdkit()) for graph in graphs]
 
 
 @functools.cache
-def _templates() -> dict[tuple[int, ...], list[Chem.Mol]]:
-    """Groups them by their sorted atomic numbers."""
+def _by_formula() -> dict[tuple[int, ...], list[Chem.Mol]]:
     starts = [f"{amine}C({side})" for amine in _AMINES for side in _SIDE_CHAINS.split()]
     acids = map("".join, itertools.product((*starts, *_PROLINES), _ACIDS))
     found: dict[tuple[int, ...], list[Chem.Mol]] = {}

@@ -10,7 +10,7 @@ from openff_ani.geometry import Floats
 
 _N_RESAMPLES = 1000
 _MEASURES: dict[str, Callable[[Floats, Floats], float]] = {
-    "rmse": lambda x, y: float(np.sqrt(np.mean((y - x) ** 2))),
+    "rmse": lambda x, y: rms(y - x),
     "mean_error": lambda x, y: float(np.mean(y - x)),
     "r2": lambda x, y: float(np.corrcoef(x, y)[0, 1] ** 2),
     "tau": lambda x, y: float(stats.kendalltau(x, y)[0]),
@@ -18,6 +18,11 @@ _MEASURES: dict[str, Callable[[Floats, Floats], float]] = {
 
 Interval = dict[str, float | None]
 """A ``value``, and the ``low`` and ``high`` ends of its 95% interval. None where undefined."""
+
+
+def rms(values: Floats) -> float:
+    """Returns the root of the mean square."""
+    return float(np.sqrt(np.mean(values**2)))
 
 
 def bootstrap(measure: Callable[..., float], *columns: Floats) -> Interval:
@@ -31,6 +36,11 @@ def bootstrap(measure: Callable[..., float], *columns: Floats) -> Interval:
         name: round(float(value), 4) if np.isfinite(value) else None
         for name, value in zip(("value", "low", "high"), values, strict=True)
     }
+
+
+def change(average: Callable[[Floats], float], before: Floats, after: Floats) -> Interval:
+    """Measures how some average of paired errors moves."""
+    return bootstrap(lambda x, y: average(y) - average(x), before, after)
 
 
 def agreement(reference: Floats, calculated: Floats, *names: str) -> dict[str, Interval]:

@@ -12,6 +12,7 @@ from openff_ml.timeseries import variance_of_sum
 
 _DISCARDED = 0.1  # the share of the rounds that counts as equilibration
 _HIGHEST = 1e4  # kT; an energy beyond this has no weight, and would only upset the solver
+_INFINITE = 1e9  # kT
 
 
 class Samples(NamedTuple):
@@ -54,7 +55,7 @@ class Estimate(NamedTuple):
 def estimate(samples: Samples) -> Estimate:
     """Solves MBAR with every sample, and propagates each one's influence to the error."""
     n_rounds, n_states, _ = samples.reduced.shape
-    reduced = np.nan_to_num(samples.reduced, nan=_HIGHEST).clip(-_HIGHEST, _HIGHEST)
+    reduced, offsets = _level(samples.reduced)
     free = _solve(reduced)
     shares = softmax(free - reduced, axis=2)
     overlap = np.einsum("rsi,rsj->ij", shares, shares) / n_rounds
@@ -72,16 +73,22 @@ def estimate(samples: Samples) -> Estimate:
     # each replica gives many, and misses only what they share. The larger is the safer.
     together = variance_of_sum(influence.sum(1, keepdims=True))
     apart = variance_of_sum(np.take_along_axis(influence, _follow(samples.sources), axis=1))
-    value = free[-1] - free[0] + correction
+    value = free[-1] - free[0] + offsets[-1] + correction
     return Estimate(float(value), float(np.sqrt(max(together, apart))), float(correction), overlap)
+
+
+def _level(reduced: Floats) -> tuple[Floats, Floats]:
+    """Takes a rough free energy off each state, as two force fields may differ by any constant."""
+    reduced = np.nan_to_num(reduced, nan=_INFINITE).clip(-_INFINITE, _INFINITE)
+    up, down = (np.median(np.diagonal(reduced, k, 1, 2), axis=0) for k in (1, -1))
+    offsets = np.append(0, np.cumsum((up - down) / 2))
+    return (reduced - offsets + offsets[:, None]).clip(-_HIGHEST, _HIGHEST), offsets
 
 
 def _solve(reduced: Floats) -> Floats:
     n_rounds, n_states, _ = reduced.shape
-    up, down = (np.median(np.diagonal(reduced, k, 1, 2), axis=0) for k in (1, -1))
-    guess = np.append(0, np.cumsum((up - down) / 2))
     by_state = reduced.transpose(2, 1, 0).reshape(n_states, -1)
-    solver = _pymbar().MBAR(by_state, np.full(n_states, n_rounds), 200, initial_f_k=guess)
+    solver = _pymbar().MBAR(by_state, np.full(n_states, n_rounds), 200)
     return np.asarray(solver.f_k)
 
 

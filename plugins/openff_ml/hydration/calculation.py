@@ -46,7 +46,8 @@ class Calculation:
         system = (yield self._build(self.force_field))["system"]
         start = yield self._solvate(system, 0)
         fewest = _FEWEST_ROUNDS * self.plan.solvent.slowness
-        leg = yield from self._converge((system,), start, self.settings.uncertainty, fewest, 1)
+        target = self.settings.uncertainty
+        leg = yield from self._converge((system,), start, target, fewest, 1, self.progress)
         return self._describe(system, start, leg["dg"], leg["uncertainty"], {"solution": leg})
 
     def perturb(self, force_field: str, earlier: dict[str, Any]) -> Chain[dict[str, Any]]:
@@ -58,10 +59,17 @@ class Calculation:
             dry.append((yield BuildSystem(text, ((self.plan.solute, 1),), None))["system"])
         target, fewest = _CHANGE_SHARE * self.settings.uncertainty, _FEWEST_BLENDING_ROUNDS
         start = yield Isolate(tuple(dry), *self._common(2))
-        gas = yield from self._converge(tuple(dry), start, target / 3, fewest, 3)
+        frames = yield from self._space(tuple(dry), start, 3)
+        gas = yield from self._converge(tuple(dry), frames, target / 3, fewest, 3, None)
+
+        def show(value: float, error: float) -> None:
+            errors = (earlier["uncertainty"], gas["uncertainty"], error)
+            self.progress(earlier["dg"] + value - gas["dg"], math.hypot(*errors))
+
         start = yield self._solvate(wet[0], N_ENDS)
+        frames = yield from self._space(tuple(wet), start, 4)
         target, fewest = target * math.sqrt(8 / 9), fewest * self.plan.solvent.slowness
-        solution = yield from self._converge(tuple(wet), start, target, fewest, 4)
+        solution = yield from self._converge(tuple(wet), frames, target, fewest, 4, show)
         change = solution["dg"] - gas["dg"]
         error = math.hypot(solution["uncertainty"], gas["uncertainty"])
         total = (earlier["dg"] + change, math.hypot(earlier["uncertainty"], error))
@@ -83,27 +91,41 @@ class Calculation:
         solvent = (self.plan.solvent.smiles, self.plan.n_solvent)
         return Solvate((system,), *self._common(0, n_coupled), solvent, n_coupled)
 
+    def _pace(self, start: Arrays) -> tuple[float, int]:
+        """Returns the ns in a round of some replicas, and the most rounds that they may run."""
+        ps = len(start["edges"]) * STEPS_A_ROUND * self.plan.solvent.conditions.timestep
+        return ps / 1000, max(int(self.settings.max_ns / (ps / 1000)), 4)
+
+    def _exchange(self, systems: tuple[Any, ...], last: Arrays, stream: int, done: int) -> Exchange:
+        n_rounds = min(_ROUNDS_A_JOB, self._pace(last)[1] - _ROUNDS_A_JOB * done)
+        return Exchange(systems, *self._common(stream, done), only_frames(last), n_rounds)
+
+    def _space(self, systems: tuple[Any, ...], ends: Arrays, stream: int) -> Chain[Arrays]:
+        """Tries a path's ends alone, and returns a frame for each state that it needs."""
+        trial = yield self._exchange(systems, ends, stream, 0)
+        if (n_states := count_blends(trial["reduced"])) == N_ENDS:
+            return ends  # the trial then comes from the cache as the first job
+        nearest = np.linspace(0, 1, n_states).round().astype(int)
+        return {name: values[nearest] for name, values in only_frames(trial).items()}
+
     def _converge(
-        self, systems: tuple[Any, ...], last: Arrays, target: float, fewest: int, stream: int
+        self,
+        systems: tuple[Any, ...],
+        last: Arrays,
+        target: float,
+        fewest: int,
+        stream: int,
+        progress: Progress | None,
     ) -> Chain[dict[str, Any]]:
-        conditions = self.plan.solvent.conditions
-        kcal = conditions.kt / KJ_PER_KCAL
-        ns_a_round = len(last["edges"]) * STEPS_A_ROUND * conditions.timestep / 1000
-        most = max(int(self.settings.max_ns / ns_a_round), 4)
+        kcal, (ns_a_round, most) = self.plan.solvent.conditions.kt / KJ_PER_KCAL, self._pace(last)
         pieces: list[Arrays] = []
         while True:
-            frames = only_frames(last)
-            n_rounds = min(_ROUNDS_A_JOB, most - _ROUNDS_A_JOB * len(pieces))
-            last = yield Exchange(systems, *self._common(stream, len(pieces)), frames, n_rounds)
-            is_trial = not pieces and len(systems) == len(last["edges"]) == N_ENDS
-            if is_trial and (n_states := count_blends(last["reduced"])) > N_ENDS:
-                nearest = np.linspace(0, 1, n_states).round().astype(int)
-                frames = {name: values[nearest] for name, values in only_frames(last).items()}
-                return (yield from self._converge(systems, frames, target, fewest, stream))
+            last = yield self._exchange(systems, last, stream, len(pieces))
             pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
             samples = Samples(*(np.concatenate([p[f] for p in pieces]) for f in Samples._fields))
             found, n_rounds = estimate(samples.equilibrated()), len(samples.reduced)
-            self.progress(kcal * found.value, kcal * found.error)
+            if progress:
+                progress(kcal * found.value, kcal * found.error)
             is_settled = kcal * found.error <= target or found.least_overlap < _LEAST_OVERLAP
             if n_rounds >= most or (is_settled and n_rounds >= fewest):
                 break

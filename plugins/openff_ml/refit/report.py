@@ -8,7 +8,7 @@ from openff.toolkit import ForceField
 
 from openff_ani.geometry import Floats
 from openff_ml import __version__
-from openff_ml.benchmarks.statistics import bootstrap
+from openff_ml.benchmarks.statistics import change
 from openff_ml.forcefields import Outcome, credit
 from openff_ml.pages import render_page
 from openff_ml.refit.settings import RefitSettings
@@ -29,7 +29,7 @@ def compare_errors(
         "n": len(before),
         "before": round(float(average(before)), 5),
         "after": round(float(average(after)), 5),
-        "change": bootstrap(lambda x, y: average(y) - average(x), before, after),
+        "change": change(average, before, after),
     }
 
 
