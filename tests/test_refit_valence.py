@@ -16,7 +16,10 @@ from openff_ml.forcefields import load_force_field
 from openff_ml.geometries import read_entries
 from openff_ml.jobs import Runner
 from openff_ml.refit.parameters import Parameters
+from openff_ml.refit.torsion_types import propose_types
 from openff_ml.refit.valence_fit import ValenceFit
+from openff_ml.refit.valence_prior import Prior
+from openff_ml.refit.valence_scans import order_fragments
 from openff_ml.refit.valence_targets import make_target, valence_keys
 
 SCANS = {"CCCC": (0, 1, 2, 3), "CCCCO": (0, 1, 2, 3), "CC(=O)NCC": (1, 3, 4, 5)}
@@ -55,16 +58,74 @@ def labelled(force_field, folder):
 
 @pytest.mark.parametrize("kind", [slice(3), slice(3, None)], ids=["scans", "geometries"])
 def test_gradients_agree_with_finite_differences(folder, tmp_path, kind):
-    parameters, targets = labelled(ForceField(str(folder / "spoiled.offxml")), folder)
+    spoiled, scans = (
+        ForceField(str(folder / "spoiled.offxml")),
+        read_entries([folder / "scans.sdf"]),
+    )
+    wider, origins = propose_types(spoiled, 6 * scans[0])
+    parameters, targets = labelled(wider, folder)
     runner, targets = Runner(tmp_path, 1, progress=False), targets[kind]
-    fit = ValenceFit(parameters, targets, [False] * len(targets), ValenceSettings(), runner)
-    here = fit.visit(parameters.start, None, 1e-10)
+    prior = Prior(parameters, origins, targets, 1.0)
+    fit = ValenceFit(prior, targets, [False] * len(targets), ValenceSettings(), runner)
+    start = 0.1 * prior.is_free
+    here = fit.visit(start, None, 1e-10)
     for section, name in dict.fromkeys((key.section, key.attribute) for key in parameters.keys):
         chosen = [(key.section, key.attribute) == (section, name) for key in parameters.keys]
-        step = 0.01 * np.random.default_rng(0).normal(size=len(chosen)) * fit.widths * chosen
-        step[~fit.is_free] = 0
-        up, down = (fit.visit(parameters.start + sign * step, here, 1e-10).loss for sign in (1, -1))
-        assert here.gradient @ step == pytest.approx((up - down) / 2, rel=0.02, abs=2e-5), section
+        step = 0.01 * np.random.default_rng(0).normal(size=len(chosen)) * chosen * prior.is_free
+        up, down = (fit.visit(start + sign * step, here, 1e-10).loss for sign in (1, -1))
+        of_data = [here.gradient @ step - start @ step, (up - down) / 2 - start @ step]
+        assert of_data[0] == pytest.approx(of_data[1], rel=0.02, abs=5e-5), section
+
+
+def test_proposed_types_change_no_energy_and_leave_rings_alone(true, folder):
+    scans = 6 * read_entries([folder / "scans.sdf"])[0]
+    wider, origins = propose_types(true, scans)
+    assert len(origins) > 10
+    assert not propose_types(true, scans[:5])[1]
+    for smiles, has_new in (("CC(=O)NCCCCO", True), ("C1CCCCC1", False)):
+        molecule = to_openff(smiles)
+        molecule.generate_conformers(n_conformers=1)
+        topology, x = molecule.to_topology(), molecule.conformers[0].m_as("angstrom")
+        old, new = (
+            energy_and_forces(make_context(force_field.create_openmm_system(topology), x))[0]
+            for force_field in (true, ForceField(wider.to_string()))
+        )
+        assert new == pytest.approx(old, abs=1e-6)
+        used = {p.smirks for p in wider.label_molecules(topology)[0]["ProperTorsions"].values()}
+        assert bool(used & set(origins)) == has_new
+
+
+def test_a_new_type_tells_apart_what_an_old_one_cannot(true, tmp_path):
+    """Sage has one type for all these chains, but in the data those with sulfur differ."""
+    odd, pattern = copy.deepcopy(true), "[#6X4:1]-[#6X4:2]-[#6X4:3]-[#16X2:4]"
+    term = {"periodicity": [1], "phase": [Quantity(0, "degree")], "idivf": [1]}
+    odd["ProperTorsions"].add_parameter(
+        {"smirks": pattern, "k": [Quantity(1.5, "kcal/mol")]} | term
+    )
+    chains = ("CCCS", "CCCSC", "CCCCl", "CCCBr")
+    records = [mm_records(odd, smiles, (0, 1, 2, 3)) for smiles in chains]
+    files = [tmp_path / f"{k}.sdf" for k in range(3)]
+    for path in files:
+        path.write_text("".join(records))
+    errors = []
+    for n in (0, 1):
+        settings = ValenceSettings(held_out=0, n_new_types=n)
+        outcome = refit_valence(files, tmp_path / str(n), settings, workers=1)
+        errors.append(outcome.report["scores"][0]["after"])
+    assert errors[1] < 0.05 < 0.2 < errors[0]
+    assert (
+        len(outcome.force_field["ProperTorsions"].parameters)
+        == len(true["ProperTorsions"].parameters) + 1
+    )
+    written = str(tmp_path / "1/force-field.offxml")
+    report, _ = benchmark_structures("torsions", files[:1], tmp_path / "b", written, workers=1)
+    assert report["statistics"]["rmse_kcal_mol"]["value"] < 0.06
+
+
+def test_a_few_scans_cover_every_kind_of_fragment():
+    kinds = {f"[C]{k}": "common" for k in range(900)} | {f"[S]{k}": "rare" for k in range(9)}
+    first = [kinds[smiles] for smiles in order_fragments(kinds)[:33]]
+    assert (first.count("common"), first.count("rare")) == (30, 3)
 
 
 def test_the_vector_gives_the_force_field_that_openmm_sees(true, folder):
@@ -114,12 +175,13 @@ def test_a_spoiled_force_field_finds_its_way_back(true, folder, tmp_path):
 
 def test_ani8_scans_can_be_the_data_and_some_are_held_out(tmp_path):
     settings = ValenceSettings(charge_method="gnn-resp", held_out=0.5, scan_weight=20)
-    smiles = ["c1ccsc1C=O", "FCCF", "ClCC=O", "CSSC", "CB(O)O"]
-    outcome = refit_valence([], tmp_path, settings, scan=smiles, workers=1)
+    smiles = ["c1ccsc1C=O", "FCCF", "ClCC=O", "CSSC", "CB(O)O", "O=CC=O"]
+    exclude = frozenset({"LEQAOMBKQFMDFZ"})  # glyoxal
+    outcome = refit_valence([], tmp_path, settings, scan=smiles, exclude=exclude, workers=1)
     held_out, training = outcome.report["scores"]
     assert (held_out["set"], held_out["n"] + training["n"]) == ("held out", 4)
     assert training["after"] < 0.8 * training["before"]
-    assert "boron" in outcome.errors[0]
+    assert "does not cover B2" in outcome.errors[0]
     assert load_force_field(str(tmp_path / "force-field.offxml"), None)[1] == "gnn-resp-v1"
 
 

@@ -17,11 +17,17 @@ _MOST_SWAPS = 2000
 _SECTIONS = ("vdW", "Bonds", "Angles", "ProperTorsions", "ImproperTorsions", "LibraryCharges")
 
 
-def match_parameters(force_field: Any, molecule: Chem.Mol) -> dict[str, dict[tuple[int, ...], Any]]:
-    """Returns what the toolkit's ``label_molecules`` does, but compiles each pattern once."""
+def as_matched(molecule: Chem.Mol) -> Chem.Mol:
+    """Returns a copy with the aromaticity that SMIRNOFF's patterns are written for."""
     molecule = Chem.Mol(molecule)
     Chem.Kekulize(molecule, clearAromaticFlags=True)
     Chem.SetAromaticity(molecule, Chem.AromaticityModel.AROMATICITY_MDL)
+    return molecule
+
+
+def match_parameters(force_field: Any, molecule: Chem.Mol) -> dict[str, dict[tuple[int, ...], Any]]:
+    """Returns what the toolkit's ``label_molecules`` does, but compiles each pattern once."""
+    molecule = as_matched(molecule)
     labels: dict[str, dict[tuple[int, ...], Any]] = {section: {} for section in _SECTIONS}
     for section in set(_SECTIONS).intersection(force_field.registered_parameter_handlers):
         found = labels[section]

@@ -6,7 +6,7 @@ from openff.toolkit import ForceField
 from rdkit import Chem
 
 from openff_ani.geometry import Floats
-from openff_ml.bespoke.rotors import NotScannedError, Rotor, make_rotor, torsion_bonds
+from openff_ml.bespoke.rotors import NotScannedError, Rotor, find_rotors
 from openff_ml.forcefields import cover
 from openff_ml.readers import Record
 from openff_ml.references import Reference
@@ -42,10 +42,4 @@ def prepare_ligand(
     """Reads and checks a record, raising `ValueError` with the cause if it cannot be used."""
     molecule = record.single_molecule(MAX_ATOMS)
     charges = cover(force_field, molecule, charge_method).charges
-    bonds: dict[tuple[int, int], Rotor | NotScannedError] = {}
-    for bond in torsion_bonds(molecule):
-        try:
-            bonds[bond] = make_rotor(molecule, bond, reference.is_general)
-        except NotScannedError as reason:
-            bonds[bond] = reason
-    return Ligand(record, molecule, charges, bonds)
+    return Ligand(record, molecule, charges, find_rotors(molecule, reference.is_general))

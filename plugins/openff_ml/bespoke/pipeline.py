@@ -67,7 +67,7 @@ def parameterize(
     with claim(directory):
         runner = Runner(directory / "cache", workers, progress, scheduler)
         rotors = [rotor for ligand in prepared for rotor in ligand.rotors.values()]
-        scans = scan_fragments(rotors, reference, settings.n_points, runner)
+        scans = scan_fragments((r.smiles for r in rotors), reference, settings.n_points, runner)
         baselines, failures = relax_scans(scans, force_field, settings, runner)
         verdicts = fit_torsions(prepared, baselines, failures, settings, runner)
         add_ligands(force_field, prepared, verdicts)

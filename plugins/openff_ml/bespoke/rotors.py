@@ -71,6 +71,19 @@ def quartets_around(molecule: Chem.Mol, b: int, c: int) -> list[Quartet]:
     return [(a, b, c, d) for _, a in ends[0] if a != c for _, d in ends[1] if d != b]
 
 
+def find_rotors(
+    molecule: Chem.Mol, is_general: bool
+) -> dict[tuple[int, int], Rotor | NotScannedError]:
+    """Returns for each bond that has torsions its rotor, or the reason that it has none."""
+    bonds: dict[tuple[int, int], Rotor | NotScannedError] = {}
+    for bond in torsion_bonds(molecule):
+        try:
+            bonds[bond] = make_rotor(molecule, bond, is_general)
+        except NotScannedError as reason:
+            bonds[bond] = reason
+    return bonds
+
+
 def make_rotor(molecule: Chem.Mol, bond: tuple[int, int], is_general: bool = False) -> Rotor:
     """Prepares a bond for a reference that is general or not, or raises `NotScannedError`."""
     _check_rotatable(molecule, bond)

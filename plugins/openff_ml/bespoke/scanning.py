@@ -1,6 +1,6 @@
 """Scans fragments with the reference."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +8,7 @@ from rdkit import Chem, rdBase
 
 from openff_ani.scan import scan_torsion
 from openff_ml import __version__
-from openff_ml.bespoke.rotors import Rotor, quartets_around
+from openff_ml.bespoke.rotors import quartets_around
 from openff_ml.jobs import Runner
 from openff_ml.readers import from_smiles
 from openff_ml.references import Reference
@@ -16,11 +16,11 @@ from openff_ml.storage import Arrays
 
 
 def scan_fragments(
-    rotors: Sequence[Rotor], reference: Reference, n_points: int, runner: Runner
+    smiles: Iterable[str], reference: Reference, n_points: int, runner: Runner
 ) -> dict[str, Arrays]:
     """Returns the result of `ScanFragment` for each distinct `Rotor.smiles`."""
     # The largest go first, so that the workers finish together.
-    fragments = sorted({rotor.smiles for rotor in rotors}, key=lambda text: (-len(text), text))
+    fragments = sorted(set(smiles), key=lambda text: (-len(text), text))
     jobs = [ScanFragment(text, reference, n_points) for text in fragments]
     return dict(zip(fragments, runner.run(jobs, "Scanning"), strict=True))
 

@@ -82,7 +82,7 @@ class SampleLiquid:
     @one_core()
     def run(self) -> Arrays:
         """Returns the last frame and the series of `Trajectory`, or an ``error``."""
-        began, rng = time.perf_counter(), np.random.default_rng(self.seed)
+        began, rng = time.process_time(), np.random.default_rng(self.seed)
         (components, conditions), system = self.liquid, load_system(self.system["system"])
         shorten_cutoff(system, conditions.cutoff)
         sums, simulation = (
@@ -108,7 +108,7 @@ class SampleLiquid:
                 ("volumes", "energies", "sums"), map(np.array, zip(*rows, strict=True)), strict=True
             )
         )
-        return pack_frames([frame]) | series | {"seconds": np.array(time.perf_counter() - began)}
+        return pack_frames([frame]) | series | {"seconds": np.array(time.process_time() - began)}
 
 
 class PairSums:

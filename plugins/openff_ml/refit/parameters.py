@@ -59,9 +59,9 @@ class Parameters:
                 setattr(parameter, attribute_name(key), Quantity(float(f"{value.m:.10g}"), value.u))
         return result
 
-    def describe(self, values: Floats, widths: Floats) -> list[dict[str, Any]]:
-        """Lists those that moved, the most prior widths first."""
-        moves, found, rows = np.abs(values - self.start) / widths, _by_smirks(self.force_field), []
+    def describe(self, values: Floats, moves: Floats) -> list[dict[str, Any]]:
+        """Lists those that moved by some prior widths, the most first."""
+        moves, found, rows = np.abs(moves), _by_smirks(self.force_field), []
         for k in np.argsort(-moves, kind="stable")[: np.count_nonzero(moves)]:
             key, (own, shown) = self.keys[k], _units(self.keys[k])
             before, after = Quantity(np.array([self.start[k], values[k]]), own).m_as(shown).round(5)

@@ -7,29 +7,24 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from openff.toolkit import ForceField
 
 from openff_gnncharges.predict import charge_molecule
-from openff_ml.bespoke.ligands import prepare_ligand
-from openff_ml.bespoke.profiles import USABLE_SHARE, usable_points
-from openff_ml.bespoke.rotors import Rotor, quartets_around
-from openff_ml.bespoke.scanning import scan_fragments
-from openff_ml.bespoke.settings import Settings
 from openff_ml.errors import InputError
 from openff_ml.forcefields import Outcome, load_with_our_charges, parse_force_field
 from openff_ml.geometries import Entry, is_held_out, read_entries, skeleton_key
 from openff_ml.jobs import Runner, batches
-from openff_ml.readers import Source, from_smiles, read_sources
-from openff_ml.references import Reference
+from openff_ml.readers import Source
 from openff_ml.refit.forcebalance import write_valence_inputs
 from openff_ml.refit.parameters import Key, Parameters
 from openff_ml.refit.report import compare_errors, write_refit
 from openff_ml.refit.settings import ValenceSettings
+from openff_ml.refit.torsion_types import drop_types, propose_types
 from openff_ml.refit.valence_fit import Point, ValenceFit
+from openff_ml.refit.valence_prior import Prior
+from openff_ml.refit.valence_scans import scan_molecules
 from openff_ml.refit.valence_targets import Target, make_target, valence_keys
 from openff_ml.storage import claim
 
-MAX_SCANNED = 100_000
 _SHOWN = (
     ("torsion profiles", "kcal/mol", 1.0),
     ("bonds", "Å", 1.0),
@@ -72,15 +67,23 @@ def refit_valence(
     directory, settings = Path(directory), settings or ValenceSettings()
     force_field, method = load_with_our_charges(settings.force_field, settings.charge_method)
     settings = dataclasses.replace(settings, charge_method=method)
+    if inputs_only and settings.n_new_types:
+        raise InputError("ForceBalance cannot choose new types. Leave n_new_types at 0.")
     entries, errors = read_entries([Path(path) for path in data])
     if not entries and not scan:
         raise InputError("\n".join(errors[:20]) or "Give geometries, or molecules to scan.")
     with claim(directory):
         runner = Runner(directory / "cache", workers, progress, scheduler)
         if scan:
-            entries += _scan(scan, force_field, method, settings.reference, runner, errors)
+            scanned, failures = scan_molecules(scan, force_field, settings, exclude, runner)
+            entries, errors = entries + scanned, errors + failures
         keys = {entry.where: skeleton_key(entry.molecule) for entry in entries}
         entries = [entry for entry in _split(entries) if keys[entry.where] not in exclude]
+        origins: dict[str, str] = {}
+        is_held = {where: is_held_out(key, settings.held_out) for where, key in keys.items()}
+        if settings.n_new_types:
+            scans = (entry for entry in entries if entry.dihedral and not is_held[entry.where])
+            force_field, origins = propose_types(force_field, scans)
         parameters = Parameters(force_field, valence_keys(force_field))
         label = functools.partial(_label, force_field.to_string(), method, parameters.index)
         labelled = [
@@ -89,59 +92,36 @@ def refit_valence(
         errors += dict.fromkeys(x for x in labelled if isinstance(x, str))
         entries = [e for e, x in zip(entries, labelled, strict=True) if isinstance(x, Target)]
         targets = [x for x in labelled if isinstance(x, Target)]
-        held_out = np.array([is_held_out(keys[e.where], settings.held_out) for e in entries])
+        held_out = np.array([is_held[entry.where] for entry in entries])
         if held_out.all():
             raise InputError("\n".join([*errors[:20], "No molecule is left to fit to."]))
-        fit = ValenceFit(parameters, targets, held_out.tolist(), settings, runner)
+        prior = Prior(parameters, origins, targets, settings.prior_scale)
         if inputs_only:
             fitted = np.flatnonzero(~held_out)
             used = np.unique(np.concatenate([targets[k].columns for k in fitted]))
             chosen = [entries[k] for k in fitted]
-            write_valence_inputs(directory, parameters, used[fit.is_free[used]], fit.widths, chosen)
+            write_valence_inputs(
+                directory, parameters, used[prior.is_free[used]], prior.widths, chosen
+            )
             return errors
-        path = fit.run()
+        path = ValenceFit(prior, targets, held_out.tolist(), settings, runner).run()
+        moves, values = path[-1].moves, prior.values(path[-1].moves)
+        idle = set(origins).difference(parameters.keys[k].smirks for k in np.flatnonzero(moves))
         n_scans = sum(bool(entry.dihedral) for entry in entries)
+        notes = [f"There are {n_scans:,} scans and {len(entries) - n_scans:,} geometries."]
+        if origins:
+            notes.append(f"It kept {len(origins) - len(idle)} of {len(origins)} new torsion types.")
         return write_refit(
             directory,
             "valence",
-            parameters.apply(path[-1].values),
+            drop_types(parameters.apply(values), idle),
             settings,
-            notes=[f"There are {n_scans:,} scans and {len(entries) - n_scans:,} geometries."],
+            notes=notes,
             scores=list(_scores(path[0], path[-1], held_out)),
             losses=[round(point.loss, 2) for point in path],
-            parameters=parameters.describe(path[-1].values, fit.widths),
+            parameters=parameters.describe(values, moves),
             errors=errors,
         )
-
-
-def _scan(
-    sources: Sequence[Source],
-    force_field: ForceField,
-    method: str,
-    name: str,
-    runner: Runner,
-    errors: list[str],
-) -> list[Entry]:
-    """Returns a scan for each distinct fragment of some molecules, and adds to the errors."""
-    (records, unread), reference = read_sources(sources, MAX_SCANNED), Reference.find(name)
-    rotors: list[Rotor] = []
-    errors += unread
-    for record in records:
-        try:
-            rotors += prepare_ligand(record, force_field, method, reference).rotors.values()
-        except (ValueError, RuntimeError) as error:
-            errors.append(f"{record.where}: {error}")
-    entries = []
-    for smiles, found in scan_fragments(rotors, reference, Settings.n_points, runner).items():
-        where, molecule = f"the fragment {smiles}", from_smiles(smiles)
-        if "error" in found:
-            errors.append(f"{where}: {found['error']}")
-        elif (usable := usable_points(found, Settings.max_spread)).mean() >= USABLE_SHARE:
-            points = (found["coordinates"][usable], found["energies"][usable])
-            entries.append(
-                Entry(where, smiles, molecule, *points, quartets_around(molecule, 0, 1)[0])
-            )
-    return entries
 
 
 def _split(entries: Iterable[Entry]) -> Iterable[Entry]:

@@ -11,6 +11,7 @@ import numpy as np
 from tqdm import tqdm
 
 from openff_ani.geometry import Floats
+from openff_ml.benchmarks.statistics import rms
 from openff_ml.errors import InputError
 from openff_ml.forcefields import Outcome, load_with_our_charges
 from openff_ml.jobs import Chain, JobError, Runner
@@ -109,7 +110,7 @@ def refit_vdw(
             notes=notes,
             scores=scores,
             losses=[round(fit.loss(found, point), 2) for point, found in path],
-            parameters=parameters.describe(values, widths),
+            parameters=parameters.describe(values, (values - parameters.start) / widths),
             properties=list(_properties(chosen, before, after)),
             errors=errors,
         )
@@ -206,11 +207,7 @@ def _scores(
             kept = [m.measured.kind == kind and m.is_held_out == is_held for m in measurements]
             if any(kept):
                 errors = ((found.values - measured)[kept] for found in (before, after))
-                yield compare_errors(f"RMSE of {name}", UNITS[kind], is_held, _rms, *errors)
-
-
-def _rms(values: Floats) -> float:
-    return float(np.sqrt(np.mean(values**2)))
+                yield compare_errors(f"RMSE of {name}", UNITS[kind], is_held, rms, *errors)
 
 
 def _verdict(scores: Sequence[dict[str, Any]]) -> str:
