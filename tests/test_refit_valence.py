@@ -8,7 +8,7 @@ from helpers import energy_and_forces, make_context, mm_records, to_openff
 from openff.toolkit import ForceField, Quantity
 
 from openff_ani.molecules import atomic_numbers
-from openff_gnncharges import predict_charges, with_charge_method
+from openff_gnncharges import with_charge_method
 from openff_ml import InputError, ValenceSettings, refit_valence
 from openff_ml.benchmarks.structures import benchmark_structures
 from openff_ml.cli import main
@@ -24,6 +24,7 @@ from openff_ml.refit.valence_targets import make_target, valence_keys
 
 SCANS = {"CCCC": (0, 1, 2, 3), "CCCCO": (0, 1, 2, 3), "CC(=O)NCC": (1, 3, 4, 5)}
 GEOMETRIES = ("CCC", "CC(C)CO", "CCCC#N", "CCc1ccccc1", "CNC(=O)CC", "ClCCl")
+METHOD = "gnn-am1bcc"
 CHAIN = "[#6X4:1]-[#6X4:2]-[#6X4:3]-[#6X4:4]"
 
 
@@ -51,18 +52,14 @@ def labelled(force_field, folder):
     entries, targets = read_entries([folder / "scans.sdf", folder / "minima.sdf"])[0], []
     for _, _, molecule, x, energies, dihedral in entries:
         reference = (dihedral, x, energies) if dihedral else ((), x[:1], energies[:1])
-        charges = predict_charges([molecule])[0]
-        targets.append(make_target(force_field, parameters.index, molecule, charges, reference))
+        targets.append(make_target(force_field, parameters.index, molecule, METHOD, reference))
     return parameters, targets
 
 
 @pytest.mark.parametrize("kind", [slice(3), slice(3, None)], ids=["scans", "geometries"])
 def test_gradients_agree_with_finite_differences(folder, tmp_path, kind):
-    spoiled, scans = (
-        ForceField(str(folder / "spoiled.offxml")),
-        read_entries([folder / "scans.sdf"]),
-    )
-    wider, origins = propose_types(spoiled, 6 * scans[0])
+    scans = 6 * read_entries([folder / "scans.sdf"])[0]
+    wider, origins = propose_types(ForceField(str(folder / "spoiled.offxml")), scans)
     parameters, targets = labelled(wider, folder)
     runner, targets = Runner(tmp_path, 1, progress=False), targets[kind]
     prior = Prior(parameters, origins, targets, 1.0)
@@ -113,10 +110,8 @@ def test_a_new_type_tells_apart_what_an_old_one_cannot(true, tmp_path):
         outcome = refit_valence(files, tmp_path / str(n), settings, workers=1)
         errors.append(outcome.report["scores"][0]["after"])
     assert errors[1] < 0.05 < 0.2 < errors[0]
-    assert (
-        len(outcome.force_field["ProperTorsions"].parameters)
-        == len(true["ProperTorsions"].parameters) + 1
-    )
+    old, new = (len(f["ProperTorsions"].parameters) for f in (true, outcome.force_field))
+    assert new == old + 1
     written = str(tmp_path / "1/force-field.offxml")
     report, _ = benchmark_structures("torsions", files[:1], tmp_path / "b", written, workers=1)
     assert report["statistics"]["rmse_kcal_mol"]["value"] < 0.06
@@ -128,8 +123,14 @@ def test_a_few_scans_cover_every_kind_of_fragment():
     assert (first.count("common"), first.count("rare")) == (30, 3)
 
 
-def test_the_vector_gives_the_force_field_that_openmm_sees(true, folder):
-    parameters, targets = labelled(true, folder)
+@pytest.mark.parametrize("has_own_charges", [False, True])
+def test_the_vector_gives_the_force_field_that_openmm_sees(true, folder, has_own_charges):
+    start = copy.deepcopy(true)
+    if has_own_charges:
+        (amide := to_openff("CC(=O)NCC")).assign_partial_charges("gasteiger")
+        library = start["LibraryCharges"]
+        library.add_parameter(parameter=library.LibraryChargeType.from_molecule(amide))
+    parameters, targets = labelled(start, folder)
     values = parameters.start * np.random.default_rng(0).uniform(0.9, 1, len(parameters.start))
     topology, target = to_openff("CC(=O)NCC").to_topology(), targets[2]
     written = ForceField(parameters.apply(values).to_string())

@@ -1,21 +1,18 @@
 """Measures the bespoke fit against Sage 2.3.0, which has its own charges if NAGL is installed."""
 
-import functools
-import importlib.util
 import time
 from collections import Counter
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import openmm
 from datasets import read_charges, read_profiles, rotamer_rmse, run_one_of
-from openff.toolkit import ForceField, Molecule
+from openff.toolkit import Molecule
 from openff.units import unit
 from rdkit import Chem
 from rdkit.Chem import rdMolAlign
+from sage import load_sage
 
-import openff_gnncharges
 import openff_ml
 from openff_ani.molecules import atomic_numbers
 from openff_ani.units import KJ_PER_KCAL
@@ -107,25 +104,12 @@ def _before_and_after(molecule: Chem.Mol, runner: Runner) -> list[openmm.System]
         return []
     outcome.force_field.deregister_parameter_handler("Constraints")
     plain = Molecule.from_rdkit(molecule, allow_undefined_stereo=True)
-    charged, (sage, charge) = Molecule(plain), _sage()
-    charged.partial_charges = np.array(charge(plain), dtype=float) * unit.elementary_charge
+    charged, (sage, charge) = Molecule(plain), load_sage()
+    charged.partial_charges = charge(plain) * unit.elementary_charge
     return [
         sage.create_openmm_system(plain.to_topology(), charge_from_molecules=[charged]),
         outcome.force_field.create_openmm_system(plain.to_topology()),
     ]
-
-
-@functools.cache
-def _sage() -> tuple[ForceField, Callable[[Molecule], object]]:
-    sage = ForceField("openff_unconstrained-2.3.0.offxml")
-    sage.deregister_parameter_handler("NAGLCharges")
-    if not importlib.util.find_spec("openff.nagl"):
-        print("Without NAGL, Sage gets gnn-am1bcc charges.")
-        return sage, lambda molecule: openff_gnncharges.predict_charges([molecule])[0]
-    from openff.nagl import GNNModel
-    from openff.nagl_models import get_model
-
-    return sage, GNNModel.load(get_model("openff-gnn-am1bcc-1.0.0.pt")).compute_property
 
 
 def _conformer_errors(system: openmm.System, profile: Entry) -> tuple[float, float]:

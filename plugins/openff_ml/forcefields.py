@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from openff.toolkit import ForceField
 from openff.toolkit.utils.exceptions import OpenFFToolkitException
 from rdkit import Chem
@@ -14,7 +15,7 @@ from openff_gnncharges.predict import charge_molecule
 from openff_gnncharges.toolkit import register, with_charge_method
 from openff_ml import __version__, mm
 from openff_ml.errors import InputError
-from openff_ml.smirks import match_parameters
+from openff_ml.smirks import as_matched, match_parameters, tagged_matches
 
 OWN_CHARGES = "force-field"
 _DEFAULT_METHOD = "gnn-am1bcc"
@@ -99,6 +100,19 @@ def cover(force_field: ForceField, molecule: Chem.Mol, method: str) -> Covered:
     charges = charge_molecule(molecule, method, repeatable=True) if is_ours else None
     mm.check_labels(molecule, labels)
     return Covered(labels, charges)
+
+
+def cover_with_charges(
+    force_field: ForceField, molecule: Chem.Mol, method: str
+) -> tuple[mm.Labels, Floats]:
+    """Does the same for one of our methods, and looks up the charges of a listed molecule."""
+    labels, charges = cover(force_field, molecule, method)
+    if charges is None:
+        charges, matched = np.zeros(molecule.GetNumAtoms()), as_matched(molecule)
+        for parameter in force_field["LibraryCharges"].parameters:
+            for atoms in tagged_matches(matched, parameter.smirks):
+                charges[list(atoms)] = [q.m_as("elementary_charge") for q in parameter.charge]
+    return labels, charges
 
 
 def credit(force_field: ForceField, work: str) -> None:

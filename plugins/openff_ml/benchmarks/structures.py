@@ -18,7 +18,7 @@ from openff_ml.benchmarks.statistics import bootstrap
 from openff_ml.benchmarks.surfaces import make_surface
 from openff_ml.errors import InputError
 from openff_ml.forcefields import load_force_field
-from openff_ml.geometries import read_entries
+from openff_ml.geometries import Entry, read_entries
 from openff_ml.jobs import Runner, batches
 from openff_ml.pages import render_page
 from openff_ml.readers import Source, canonical_smiles, from_smiles, mapped_smiles
@@ -58,12 +58,29 @@ class Score:
         for k, (smiles, *reference) in enumerate(self.structures):
             try:
                 molecule = from_smiles(smiles)
-                results[str(k)] = score(
-                    make_surface(self.force_field, self.method, molecule), molecule, *reference
-                )
+                results[str(k)] = score(self.surface(molecule), molecule, *reference)
             except ValueError as error:
                 results[str(k)] = np.array(str(error))
         return results
+
+    def surface(self, molecule: Chem.Mol) -> Surface:
+        """Returns the energy of one molecule."""
+        return make_surface(self.force_field, self.method, molecule)
+
+
+def score_entries(
+    entries: Sequence[Entry],
+    force_field: str,
+    method: str,
+    runner: Runner,
+    job: type[Score] = Score,
+) -> list[Floats]:
+    """Returns what `Score` gives for each."""
+    structures = [
+        (mapped_smiles(e.molecule), e.coordinates, e.energies, e.dihedral) for e in entries
+    ]
+    jobs = [job(force_field, method, batch) for batch in batches(structures, _ENTRIES_A_JOB)]
+    return [result[str(k)] for result in runner.run(jobs, "Relaxing") for k in range(len(result))]
 
 
 def score(surface: Surface, molecule: Chem.Mol, *reference: Any) -> Floats:
@@ -141,14 +158,9 @@ def benchmark_structures(
     entries = [
         entries[k] for k in sorted(np.random.default_rng(0).permutation(len(entries))[:sample])
     ]
-    structures = [
-        (mapped_smiles(e.molecule), e.coordinates, e.energies, e.dihedral) for e in entries
-    ]
-    text = loaded.to_string()
-    jobs = [Score(text, method, batch) for batch in batches(structures, _ENTRIES_A_JOB)]
     with claim(directory):
-        results = Runner(directory / "cache", workers, progress, scheduler).run(jobs, "Relaxing")
-        found = (result[str(k)] for result in results for k in range(len(result)))
+        runner = Runner(directory / "cache", workers, progress, scheduler)
+        found = score_entries(entries, loaded.to_string(), method, runner)
         rows: list[dict[str, Any]] = []
         for entry, values in zip(entries, found, strict=True):
             if not values.ndim:

@@ -9,10 +9,10 @@ from openff.toolkit import ForceField
 
 from openff_ani.geometry import Floats
 from openff_ani.molecules import atomic_numbers, bond_indices
-from openff_gnncharges.predict import charge_molecule
 from openff_ml import mm
 from openff_ml.bespoke.rotors import quartets_around
 from openff_ml.bespoke.settings import Settings
+from openff_ml.forcefields import cover_with_charges
 from openff_ml.jobs import Runner
 from openff_ml.readers import from_smiles
 from openff_ml.relaxation import Relax
@@ -72,8 +72,7 @@ def relax_scans(
             if "error" in scan:
                 raise ValueError(scan["error"])
             molecule = from_smiles(smiles)
-            charges[smiles] = charge_molecule(molecule, method, repeatable=True)
-            labels = mm.label(force_field, molecule)
+            labels, charges[smiles] = cover_with_charges(force_field, molecule, method)
         except ValueError as error:
             failures[smiles] = str(error)
             continue

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-from openff_gnncharges.predict import charge_molecule
 from openff_ml.errors import InputError
 from openff_ml.forcefields import Outcome, load_with_our_charges, parse_force_field
 from openff_ml.geometries import Entry, is_held_out, read_entries, skeleton_key
@@ -85,13 +84,7 @@ def refit_valence(
             scans = (entry for entry in entries if entry.dihedral and not is_held[entry.where])
             force_field, origins = propose_types(force_field, scans)
         parameters = Parameters(force_field, valence_keys(force_field))
-        label = functools.partial(_label, force_field.to_string(), method, parameters.index)
-        labelled = [
-            x for part in runner.map(label, batches(entries, 200), "Labelling") for x in part
-        ]
-        errors += dict.fromkeys(x for x in labelled if isinstance(x, str))
-        entries = [e for e, x in zip(entries, labelled, strict=True) if isinstance(x, Target)]
-        targets = [x for x in labelled if isinstance(x, Target)]
+        entries, targets = _label_all(entries, parameters, method, runner, errors)
         held_out = np.array([is_held[entry.where] for entry in entries])
         if held_out.all():
             raise InputError("\n".join([*errors[:20], "No molecule is left to fit to."]))
@@ -133,17 +126,25 @@ def _split(entries: Iterable[Entry]) -> Iterable[Entry]:
             yield from (entry._replace(coordinates=x[None]) for x in entry.coordinates)
 
 
+def _label_all(
+    entries: Sequence[Entry], parameters: Parameters, method: str, runner: Runner, errors: list[str]
+) -> tuple[list[Entry], list[Target]]:
+    """Returns the entries that can be fitted, with their targets, and adds to the errors."""
+    label = functools.partial(_label, parameters.force_field.to_string(), method, parameters.index)
+    labelled = [x for part in runner.map(label, batches(entries, 200), "Labelling") for x in part]
+    errors += dict.fromkeys(x for x in labelled if isinstance(x, str))
+    kept = [entry for entry, x in zip(entries, labelled, strict=True) if isinstance(x, Target)]
+    return kept, [x for x in labelled if isinstance(x, Target)]
+
+
 def _label(
     text: str, method: str, index: dict[Key, int], entries: Sequence[Entry]
 ) -> list[Target | str]:
     results: list[Target | str] = []
     for where, _, molecule, coordinates, energies, dihedral in entries:
         try:
-            charges = charge_molecule(molecule, method, repeatable=True)
             reference = (dihedral, coordinates, np.nan_to_num(energies))
-            results.append(
-                make_target(parse_force_field(text), index, molecule, charges, reference)
-            )
+            results.append(make_target(parse_force_field(text), index, molecule, method, reference))
         except ValueError as error:
             results.append(f"{where}: {error}")
     return results

@@ -9,7 +9,7 @@ from openff_ani.geometry import Floats
 from openff_ml.refit.parameters import Parameters
 from openff_ml.refit.valence_targets import Target
 
-_WIDTHS = {"length": 0.02, "angle": np.radians(2), "ProperTorsions": 0.5, "ImproperTorsions": 1.0}
+_WIDTHS = {"length": 0.02, "angle": np.radians(1), "ProperTorsions": 0.5, "ImproperTorsions": 1.0}
 _RELATIVE_WIDTH = 0.02  # of a stiffness, which geometries say little about
 _WIDEST_ANGLE = np.radians(175)
 

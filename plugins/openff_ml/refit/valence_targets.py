@@ -16,6 +16,7 @@ from openff_ani.geometry import Floats, Indices, angles, dihedrals, distances, w
 from openff_ani.minimise import minimise
 from openff_ani.molecules import atomic_numbers, bond_indices
 from openff_ml import mm
+from openff_ml.forcefields import cover_with_charges
 from openff_ml.refit.parameters import Key
 from openff_ml.relaxation import profile_weights, scan_tethers
 
@@ -167,11 +168,11 @@ def make_target(
     force_field: ForceField,
     index: dict[Key, int],
     molecule: Chem.Mol,
-    charges: Floats,
+    method: str,
     reference: tuple[tuple[int, ...], Floats, Floats],
 ) -> Target:
-    """Labels a molecule. The reference is the last three fields of a `Target`."""
-    labels = mm.label(force_field, molecule)
+    """Labels and charges a molecule. The reference is the last three fields of a `Target`."""
+    labels, charges = cover_with_charges(force_field, molecule, method)
     keys = [
         Key(section, p.smirks, name)
         for section, ideal in (("Bonds", "length"), ("Angles", "angle"))
