@@ -162,7 +162,7 @@ def test_a_spoiled_force_field_finds_its_way_back(true, folder, tmp_path):
     lengths = [f["Bonds"]["[#6X4:1]-[#6X4:2]"].length.m_as("angstrom") for f in (found, true)]
     assert lengths[0] == pytest.approx(lengths[1], abs=0.005)
     report = json.loads((tmp_path / "refit.json").read_text())
-    assert len(report["scores"]) == 4
+    assert len(report["scores"]) == 5
     for row in report["scores"]:
         assert row["after"] < 0.15 * row["before"], row["measure"]
     assert report["losses"] == sorted(report["losses"], reverse=True)
@@ -175,7 +175,7 @@ def test_a_spoiled_force_field_finds_its_way_back(true, folder, tmp_path):
 
 
 def test_ani8_scans_can_be_the_data_and_some_are_held_out(tmp_path):
-    settings = ValenceSettings(charge_method="gnn-resp", held_out=0.5, scan_weight=20)
+    settings = ValenceSettings(charge_method="gnn-resp", held_out=0.5, scan_weight=80)
     smiles = ["c1ccsc1C=O", "FCCF", "ClCC=O", "CSSC", "CB(O)O", "O=CC=O"]
     exclude = frozenset({"LEQAOMBKQFMDFZ"})  # glyoxal
     outcome = refit_valence([], tmp_path, settings, scan=smiles, exclude=exclude, workers=1)

@@ -32,7 +32,7 @@ class ValenceSettings(RefitSettings):
     Attributes:
         max_steps: The most Gauss-Newton steps.
         scan_weight: A scan's part in the loss, where a move of one prior width costs a half.
-        geometry_weight: The same for each of a geometry's bonds, angles and dihedrals as a whole.
+        geometry_weight: The same for each of a geometry's bonds, angles, dihedrals and positions.
         reference: What scans the molecules that have no geometries: see `Reference.find`.
         max_scans: The most of their fragments to scan, chosen to cover every kind; 0 for all.
         n_new_types: The most torsion types to add, each of which narrows one that is there.
@@ -40,7 +40,7 @@ class ValenceSettings(RefitSettings):
 
     max_steps: int = 10
     scan_weight: float = 4.0
-    geometry_weight: float = 1.0
+    geometry_weight: float = 0.25
     reference: str = "ani8"
     max_scans: int = 0
     n_new_types: int = 0

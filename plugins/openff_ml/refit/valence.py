@@ -29,6 +29,7 @@ _SHOWN = (
     ("bonds", "Å", 1.0),
     ("angles", "°", np.degrees(1)),
     ("dihedrals", "°", np.degrees(1)),
+    ("heavy atoms' positions", "Å", 1.0),
 )
 
 

@@ -17,7 +17,7 @@ from openff_ml.storage import Arrays
 
 # An error of each measure that is good enough, in kcal/mol, Å and radians. Beyond it the loss grows
 # as the RMSE and not as its square, so that one hopeless molecule does not rule a parameter.
-_GOOD = dict(zip(MEASURES, (0.4, 0.008, np.radians(1.5), np.radians(4)), strict=True))
+_GOOD = dict(zip(MEASURES, (0.4, 0.008, np.radians(1.5), np.radians(4), 0.01), strict=True))
 _TARGETS_A_JOB = 100
 _TOLERANCE = 1e-4  # kcal/mol, of a relaxation
 _WORTHWHILE = 2e-3  # the share of the loss that a step must gain for another to follow

@@ -20,10 +20,10 @@ from openff_ml.forcefields import cover_with_charges
 from openff_ml.refit.parameters import Key
 from openff_ml.relaxation import profile_weights, scan_tethers
 
-MEASURES = ("profile", "bonds", "angles", "dihedrals")
+MEASURES = ("profile", "bonds", "angles", "dihedrals", "positions")
 
 # kcal/mol/Å². This keeps a geometry in its basin, and its free rotors from ruling the derivatives.
-_GEOMETRY_TETHER = 0.05
+_GEOMETRY_TETHER = 0.5
 _LINEAR = np.radians(160)
 
 
@@ -121,7 +121,10 @@ class Target:
         ]
         moves = -np.linalg.solve(hessian, np.vstack(pushes).T @ chain)
 
-        result = []
+        # Unlike dihedrals, these count a turn by how much of the molecule it moves.
+        is_heavy = np.repeat(self.numbers > 1, 3)
+        shifts, scale = (x - self.coordinates).ravel(), max(is_heavy.sum() / 3, 1) ** -0.5
+        result = [Residuals("positions", scale * shifts[is_heavy], scale * moves[is_heavy])]
         for name, measure, terms in (
             ("bonds", distances, system.bonds),
             ("angles", angles, system.angles),
