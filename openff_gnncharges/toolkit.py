@@ -6,6 +6,7 @@ Any ``ForceField(...)`` call imports this module, so the models load only when t
 import copy
 from collections.abc import Iterable
 from importlib import metadata
+from pathlib import Path
 from typing import Any, ClassVar
 
 from openff.toolkit import ForceField, Molecule
@@ -98,6 +99,6 @@ def with_charge_method(force_field: ForceField | str, method: str = "gnn-am1bcc"
 
 
 def force_field_directories() -> list[str]:
-    """The entry point that ``ForceField`` loads, so that files which name our methods just work."""
+    """The entry point that ``ForceField`` loads. It finds sage-gnn, and makes our methods work."""
     register()
-    return []
+    return [str(Path(__file__).with_name("offxml"))]
