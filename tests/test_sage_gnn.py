@@ -46,12 +46,16 @@ def test_it_serves_a_peptide_a_ligand_water_and_ions_together():
 
 
 @pytest.mark.parametrize("smiles", LIGANDS)
-def test_it_narrows_sages_types_and_its_dynamics_are_stable(smiles):
-    molecule, ours = to_openff(smiles), ForceField(NAME)
+def test_it_narrows_sages_types(smiles):
     old, new = (
-        match_parameters(force_field, molecule.to_rdkit())["ProperTorsions"]
-        for force_field in (ForceField("openff-2.3.0.offxml"), ours)
+        match_parameters(ForceField(name), to_openff(smiles).to_rdkit())["ProperTorsions"]
+        for name in ("openff-2.3.0.offxml", NAME)
     )
     assert {q: p.id.split("-")[0] for q, p in new.items()} == {q: p.id for q, p in old.items()}
-    system = ours.create_openmm_system(molecule.to_topology())
+
+
+@pytest.mark.parametrize("smiles", LIGANDS)
+def test_its_dynamics_are_stable(smiles):
+    molecule = to_openff(smiles)
+    system = ForceField(NAME).create_openmm_system(molecule.to_topology())
     assert_runs(system, molecule.conformers[0].m_as("angstrom"), 5)
