@@ -121,6 +121,11 @@ def test_references_have_our_units_and_signs(potential, is_present, energy):
     assert here == pytest.approx(energy, abs=6, rel=1e-3)
 
 
+def test_a_method_that_a_program_lacks_is_named_in_one_line():
+    with pytest.raises(ValueError, match=r"^xtb/gfn9 failed\. Check that xtb has that method.*$"):
+        Reference.find("xtb/gfn9").load().evaluate(*conformers("CO"))
+
+
 def test_duplicates_are_found_whatever_their_orientation(ani8):
     sample = labelled(ani8, "CCO", 2).take(np.array([0, 1, 0]))
     sample.coordinates[2] = Rotation.random(None, 0).apply(sample.coordinates[2])

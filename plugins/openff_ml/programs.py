@@ -81,6 +81,14 @@ class Program(abc.ABC):
         }
         return {"molecule": molecule, "driver": "gradient", "model": self._model}
 
+    def _failure(self, message: str) -> ValueError:
+        # The message is a traceback, and xtb's for a method that it lacks does not say so.
+        ending = " ".join(" ".join(message.strip().splitlines()[-3:]).split())
+        return ValueError(
+            f"{self._level} failed. Check that {self._program} has that method, and for these "
+            f"elements. It said: {ending}"
+        )
+
     @abc.abstractmethod
     def _is_installed(self) -> bool: ...
 
@@ -100,7 +108,7 @@ class QCEngine(Program):
             job | {"keywords": keywords}, self._program, task_config=_RESOURCES, return_dict=False
         )
         if not result.success:
-            raise ValueError(f"{self._level} failed: {result.error.error_message.strip()[-300:]}")
+            raise self._failure(result.error.error_message)
         return result.properties.return_energy, result.return_result
 
 
@@ -120,7 +128,7 @@ class Psi4(Program):
         if "success" not in result:
             raise OSError(f"psi4 did not run: {finished.stderr[-300:]}")
         if not result["success"]:
-            raise ValueError(f"psi4 failed: {result['error']['error_message'][-300:]}")
+            raise self._failure(result["error"]["error_message"])
         return result["properties"]["return_energy"], result["return_result"]
 
 
