@@ -1,4 +1,6 @@
 import resource
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from openff_gnncharges import with_charge_method
 from openff_ml import InputError
 from openff_ml.jobs import JobError, Runner
+from openff_ml.simulation import platforms
 from openff_ml.simulation.systems import BuildSystem
 from openff_ml.storage import claim, write_files, write_results
 
@@ -77,3 +80,16 @@ def test_a_full_disk_is_named_and_costs_no_earlier_result(tmp_path):
 def test_two_runs_cannot_share_a_folder(tmp_path):
     with claim(tmp_path), pytest.raises(InputError, match="another run"), claim(tmp_path):
         pass
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux keeps a job on a core")
+def test_workers_claim_different_cores_and_keep_them(tmp_path, monkeypatch):
+    cores = {1001, 1002}
+    for core in cores:
+        (tmp_path / f"cpu{core}").mkdir()
+    monkeypatch.setattr(platforms, "_CORES_FOLDER", tmp_path)
+    found = []
+    for _ in range(3):
+        with ThreadPoolExecutor(1) as worker:
+            found.append(set(worker.map(platforms._own_core, [cores] * 3)))
+    assert found[:2] == [{1001}, {1002}] and not found[2] & cores

@@ -5,10 +5,14 @@ import ctypes
 import functools
 import os
 import sys
+import threading
 from collections.abc import Iterator
 from typing import Any
 
 import openmm
+
+_CORES_FOLDER = "/sys/devices/system/cpu"
+_claims = threading.local()
 
 
 @functools.cache
@@ -29,7 +33,7 @@ def fastest_platform() -> tuple[Any, dict[str, str]]:
 
 @contextlib.contextmanager
 def one_core() -> Iterator[None]:
-    """On Linux, keeps this thread and those that it starts on the core that it has now.
+    """On Linux, keeps this thread and those that it starts on one core, its own if one is free.
 
     The CPU platform hands each step among several threads. Waking those on idle cores is slow, and
     so is letting them preempt one another.
@@ -38,9 +42,31 @@ def one_core() -> Iterator[None]:
         if sys.platform == "linux" and fastest_platform()[0].getName() == "CPU":
             with contextlib.suppress(OSError):  # a container may forbid it
                 cores, policy = os.sched_getaffinity(0), os.sched_getscheduler(0)
-                os.sched_setaffinity(0, {max(ctypes.CDLL(None).sched_getcpu(), 0)})
+                os.sched_setaffinity(0, {_own_core(cores)})
                 stack.callback(os.sched_setaffinity, 0, cores)
                 if policy == os.SCHED_OTHER:
                     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
                     stack.callback(os.sched_setscheduler, 0, policy, os.sched_param(0))
         yield
+
+
+def _own_core(cores: set[int]) -> int:
+    """Returns the core that this thread has claimed, or the present one if none is free.
+
+    A claim lasts for good, as PME's FFT threads outlive the first job and stay on its core.
+    """
+    import fcntl
+
+    if getattr(_claims, "core", None) in cores:
+        return int(_claims.core)
+    present = max(int(ctypes.CDLL(None).sched_getcpu()), 0)
+    for core in (present, *sorted(cores)):
+        # A lock on the kernel's own folder for a core needs no file, and ends with the process.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as attempt:
+            folder = os.open(f"{_CORES_FOLDER}/cpu{core}", os.O_RDONLY)
+            attempt.callback(os.close, folder)
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            attempt.pop_all()
+            _claims.core = core
+            return core
+    return present
