@@ -140,3 +140,10 @@ def test_an_unreadable_file_spares_the_others(tmp_path):
     (error,) = refit_vdw(files, tmp_path, settings, inputs_only=True)
     assert "absent.csv" in error
     assert len(read_properties(tmp_path / "forcebalance/targets/liquids/properties.json")[0]) == 1
+
+
+def test_the_options_for_evaluator_have_all_that_its_server_needs(tmp_path):
+    (tmp_path / "set.csv").write_text(HEADINGS + "298,101,CO,1,,,0.8,\n")
+    refit_vdw([tmp_path / "set.csv"], tmp_path, VdwSettings(held_out=0), inputs_only=True)
+    options = json.loads((tmp_path / "forcebalance/targets/liquids/options.json").read_text())
+    assert options["estimation_options"].keys() == {"calculation_layers", "batch_mode"}

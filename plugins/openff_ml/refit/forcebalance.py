@@ -71,7 +71,14 @@ def write_vdw_inputs(
     kinds = sorted({p.kind for p in properties})
     options = {
         "connection_options": {"server_address": "localhost", "server_port": 8000},
-        "estimation_options": {"calculation_layers": ["SimulationLayer"]},
+        "estimation_options": {
+            "calculation_layers": ["SimulationLayer"],
+            # ForceBalance fills in no default, and the server dies without one.
+            "batch_mode": {
+                "@type": "openff.evaluator.client.client.BatchMode",
+                "value": "SharedComponents",
+            },
+        },
         "data_set_path": "properties.json",
         "weights": dict.fromkeys(kinds, 1.0),
         "denominators": {
