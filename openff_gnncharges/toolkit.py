@@ -78,7 +78,9 @@ def register() -> None:
         GLOBAL_TOOLKIT_REGISTRY.register_toolkit(GNNToolkitWrapper())
 
 
-def with_charge_method(force_field: ForceField | str, method: str = "gnn-am1bcc") -> ForceField:
+def with_charge_method(
+    force_field: ForceField | str | Path, method: str = "gnn-am1bcc"
+) -> ForceField:
     """Returns a copy of a SMIRNOFF force field that takes its charges from one of our methods.
 
     Library charges, such as those of water and ions, stay and take precedence. Every other charge
@@ -90,7 +92,8 @@ def with_charge_method(force_field: ForceField | str, method: str = "gnn-am1bcc"
     """
     name = versioned_name(method)
     register()
-    result = ForceField(force_field) if isinstance(force_field, str) else copy.deepcopy(force_field)
+    is_loaded = isinstance(force_field, ForceField)
+    result = copy.deepcopy(force_field) if is_loaded else ForceField(str(force_field))
     for section in set(_CHARGE_SECTIONS).intersection(result.registered_parameter_handlers):
         result.deregister_parameter_handler(section)
     settings = {"version": "0.4", "partial_charge_method": name, "number_of_conformers": 0}

@@ -47,6 +47,8 @@ def test_a_saved_force_field_charges_ligand_peptide_and_solvent(method, tmp_path
     assert system_charges(system) == pytest.approx(expected, abs=1e-6)
     assert f'partial_charge_method="{method}-v1"' in (tmp_path / "ours.offxml").read_text()
     assert base.to_string() == before
+    again = with_charge_method(tmp_path / "ours.offxml", method)
+    assert again["ChargeIncrementModel"].partial_charge_method == f"{method}-v1"
 
 
 @pytest.mark.parametrize("network", ["gnn-am1", "gnn-am1bcc"])
