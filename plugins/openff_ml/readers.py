@@ -295,7 +295,8 @@ def _parse_smiles(text: str) -> Chem.Mol:
         cause = re.sub(
             r"SMILES Parse Error: | (while parsing|for input):.*", "", "".join(messages[:1])
         )
-        raise InputError(f"{_shorten(text)!r} is not a valid SMILES: {cause or 'it is not ASCII'}.")
+        cause = cause or ("it has a space in it" if text.isascii() else "it is not ASCII")
+        raise InputError(f"{_shorten(text)!r} is not a valid SMILES: {cause}.")
     Chem.SetBondStereoFromDirections(molecule)
     tags = [atom.GetAtomMapNum() for atom in molecule.GetAtoms()]
     if tags and sorted(tags) == list(range(1, len(tags) + 1)):
