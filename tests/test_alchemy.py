@@ -7,11 +7,12 @@ import numpy as np
 import openmm
 import pytest
 from helpers import make_context
-from openff.toolkit import ForceField
+from openff.toolkit import ForceField, Quantity
 from rdkit import Chem
 from rdkit.Chem import rdMolTransforms
 
 from openff_ani.geometry import dihedrals
+from openff_ani.units import KJ_PER_KCAL
 from openff_gnncharges import with_charge_method
 from openff_ml.hydration import stages
 from openff_ml.hydration.analysis import Samples, estimate
@@ -226,3 +227,20 @@ def test_states_with_no_overlap_are_noticed():
     assert estimate(samples).least_overlap > 0.1
     assert estimate(apart).least_overlap < 1e-6
     assert np.isfinite(estimate(apart)[:2]).all()
+
+
+def test_the_survey_sees_what_differs_between_conformers_and_not_vibrations():
+    def spread(smiles, smirks, periodicity):
+        changed = ForceField(SAGE)
+        torsion = changed["ProperTorsions"][smirks]
+        torsion.k[torsion.periodicity.index(periodicity)] += Quantity(0.4, "kilocalorie / mole")
+        ends = tuple(build((smiles, 1), force_field=text) for text in (SAGE, changed.to_string()))
+        frames = stages.Isolate(ends, smiles, CONDITIONS, (0,)).run()
+        variance = stages.Survey(ends, smiles, CONDITIONS, (1,), frames).run()["variance"]
+        return np.sqrt(variance) * CONDITIONS.kt / KJ_PER_KCAL
+
+    carbons, hydrogens = "[#6X4:1]-[#6X4:2]-[#6X4:3]-[#6X4:4]", "[#1:1]-[#6X4:2]-[#6X4:3]-[#1:4]"
+    # Gauche and anti then differ by 0.6 more, and a good part of butane is in each.
+    assert 0.15 < spread("CCCC", carbons, 1) < 0.35
+    assert spread("CC", hydrogens, 3) < 0.15
+    assert spread("CC", carbons, 1) == 0

@@ -13,7 +13,7 @@ from openff_ml.hydration.blending import N_ENDS, count_blends
 from openff_ml.hydration.exchange import STEPS_A_ROUND
 from openff_ml.hydration.planning import Plan, guessed_isomer
 from openff_ml.hydration.settings import HydrationSettings
-from openff_ml.hydration.stages import Exchange, Isolate, Solvate
+from openff_ml.hydration.stages import Exchange, Isolate, Solvate, Survey
 from openff_ml.jobs import Chain
 from openff_ml.readers import from_smiles
 from openff_ml.simulation.engine import Conditions, only_frames
@@ -26,6 +26,7 @@ _FEWEST_ROUNDS = 120  # a shorter run cannot see its slow motions, and so underr
 _FEWEST_BLENDING_ROUNDS = 80
 _LEAST_OVERLAP = 0.02
 _CHANGE_SHARE = 0.6  # of the target, for the error that a perturbation adds
+_CONFORMER_LIFE = 0.05  # ns, roughly that of an alkyl chain's in water
 _N_CHECKPOINTS = 6
 
 Progress = Callable[[float, float], None]
@@ -59,6 +60,7 @@ class Calculation:
             dry.append((yield BuildSystem(text, ((self.plan.solute, 1),), None))["system"])
         target, fewest = _CHANGE_SHARE * self.settings.uncertainty, _FEWEST_BLENDING_ROUNDS
         start = yield Isolate(tuple(dry), *self._common(2))
+        survey = yield Survey(tuple(dry), *self._common(5), only_frames(start))
         frames = yield from self._space(tuple(dry), start, 3)
         gas = yield from self._converge(tuple(dry), frames, target / 3, fewest, 3, None)
 
@@ -69,7 +71,9 @@ class Calculation:
         start = yield self._solvate(wet[0], N_ENDS)
         frames = yield from self._space(tuple(wet), start, 4)
         target, fewest = target * math.sqrt(8 / 9), fewest * self.plan.solvent.slowness
-        solution = yield from self._converge(tuple(wet), frames, target, fewest, 4, show)
+        solution = yield from self._converge(
+            tuple(wet), frames, target, fewest, 4, show, float(survey["variance"])
+        )
         change = solution["dg"] - gas["dg"]
         error = math.hypot(solution["uncertainty"], gas["uncertainty"])
         total = (earlier["dg"] + change, math.hypot(earlier["uncertainty"], error))
@@ -116,6 +120,7 @@ class Calculation:
         fewest: int,
         stream: int,
         progress: Progress | None,
+        conformer_variance: float = 0.0,
     ) -> Chain[dict[str, Any]]:
         kcal, (ns_a_round, most) = self.plan.solvent.conditions.kt / KJ_PER_KCAL, self._pace(last)
         pieces: list[Arrays] = []
@@ -124,6 +129,10 @@ class Calculation:
             pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
             samples = Samples(*(np.concatenate([p[f] for p in pieces]) for f in Samples._fields))
             found, n_rounds = estimate(samples.equilibrated()), len(samples.reduced)
+            # A replica that never leaves its conformer looks precise, so count the draws as well.
+            life = _CONFORMER_LIFE * self.plan.solvent.slowness
+            n_draws = len(last["edges"]) + n_rounds * ns_a_round / (2 * life)
+            found = found._replace(error=max(found.error, math.sqrt(conformer_variance / n_draws)))
             if progress:
                 progress(kcal * found.value, kcal * found.error)
             is_settled = kcal * found.error <= target or found.least_overlap < _LEAST_OVERLAP

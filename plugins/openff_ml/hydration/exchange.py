@@ -12,11 +12,11 @@ from openff_ml.simulation.engine import Frame, Simulation, pack_frames
 from openff_ml.storage import Arrays
 
 STEPS_A_ROUND = 40  # any fewer, and the energies of other states cost more than they tell
+MOST_TURNS = 12  # at one go
 
 # Single bonds outside rings, but for those that turn only a methyl.
 _ROTOR = Chem.MolFromSmarts("[!D1;!$([CX4H3]);!$(*#*)]-&!@[!D1;!$([CX4H3]);!$(*#*)]")
 _TURNS, _TURN_SPREAD = np.radians([120, 180, 240]), np.radians(15)
-_MOST_FREE_TURNS = 12
 
 
 class Ladder(Protocol):
@@ -60,7 +60,7 @@ class Turner:
 
     def turn(self, simulation: Simulation, frame: Frame, n_attempts: int) -> Frame:
         """Makes Metropolis moves, fewer if there are few bonds."""
-        if not (n_attempts := min(n_attempts, 3 * len(self._rotors), _MOST_FREE_TURNS)):
+        if not (n_attempts := min(n_attempts, 3 * len(self._rotors), MOST_TURNS)):
             return frame
         simulation.place(frame)
         energy = simulation.energy()

@@ -6,27 +6,30 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import openmm
 
 from openff_ml import __version__
 from openff_ml.hydration.blending import N_ENDS, Blending
 from openff_ml.hydration.decoupling import Decoupling
-from openff_ml.hydration.exchange import Ladder, Turner, exchange
+from openff_ml.hydration.exchange import MOST_TURNS, Ladder, Turner, exchange
 from openff_ml.readers import from_smiles
 from openff_ml.simulation.engine import (
     Conditions,
     Frame,
+    Simulation,
     SimulationError,
     pack_frames,
     unpack_frames,
 )
 from openff_ml.simulation.packing import WATER, condense, scatter, shape
 from openff_ml.simulation.platforms import fastest_platform, one_core
-from openff_ml.simulation.systems import load_system
+from openff_ml.simulation.systems import load_system, only_torsions
 from openff_ml.storage import Arrays
 
 _WATER_STEPS, _SOLVENT_STEPS = 2000, 20_000
 _GROWTH_STEPS, _FADING_STEPS = 50, 1000  # for each state on the way
 _N_SHAKES, _SHAKE_STEPS = 5, 20
+_N_CONFORMERS, _N_LOOKS, _LOOK_STEPS = 40, 5, 40
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,36 @@ class Isolate(Stage):
                 frame = simulation.advance(frame, _SHAKE_STEPS)
             frames.append(frame)
         return pack_frames(frames)
+
+
+@dataclass(frozen=True)
+class Survey(Stage):
+    """Finds the ``variance`` in kT² between conformers of what the torsion terms change by.
+
+    Attributes:
+        frames: Those of `Isolate`. The gas reaches every conformer at once, unlike a solution.
+    """
+
+    frames: Arrays
+
+    def _simulate(self, ladder: Any, turner: Turner, rng: np.random.Generator) -> Arrays:
+        torsions = [only_torsions(load_system(xml)) for xml in self.systems]
+        if len(set(map(openmm.XmlSerializer.serialize, torsions))) == 1:
+            return {"variance": np.array(0.0)}
+        meters = [Simulation(system, self.conditions, rng) for system in torsions]
+        energies = np.empty((N_ENDS, _N_CONFORMERS, 2 * _N_LOOKS, N_ENDS))
+        for end, frame in enumerate(unpack_frames(self.frames)):
+            simulation = ladder.simulations[end]
+            for conformer, look in np.ndindex(energies.shape[1:3]):
+                if not look:
+                    frame = turner.turn(simulation, frame, MOST_TURNS)
+                frame = simulation.advance(simulation.thermalise(frame), _LOOK_STEPS)
+                for k, meter in enumerate(meters):
+                    meter.place(frame)
+                    energies[end, conformer, look, k] = meter.energy() / self.conditions.kt
+        # With new velocities for each look, no vibration lasts from one half of them to the other.
+        halves = np.diff(energies).reshape(N_ENDS, _N_CONFORMERS, 2, _N_LOOKS).mean(3)
+        return {"variance": np.mean([np.cov(end.T)[0, 1] for end in halves]).clip(0)}
 
 
 @dataclass(frozen=True)

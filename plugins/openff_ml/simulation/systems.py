@@ -97,6 +97,14 @@ def find_force(system: openmm.System, kind: type) -> Any:
     return system.getForce(system.addForce(kind()))
 
 
+def only_torsions(system: openmm.System) -> openmm.System:
+    """Removes a system's other forces, and returns it."""
+    for index in reversed(range(system.getNumForces())):
+        if not isinstance(system.getForce(index), openmm.PeriodicTorsionForce):
+            system.removeForce(index)
+    return system
+
+
 def read_terms(force: Any, kind: str) -> Iterator[list[Any]]:
     """Yields the atoms and values, without units, of each ``Bond``, ``Particle`` and so on."""
     for index in range(getattr(force, f"getNum{kind}s")()):
