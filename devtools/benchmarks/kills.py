@@ -1,7 +1,6 @@
 """Kills each long command at random moments, and checks what running it again then gives."""
 
 import argparse
-import contextlib
 import os
 import signal
 import subprocess
@@ -13,7 +12,9 @@ import numpy as np
 
 from openff_ml.text_files import read_text
 
-_MOST_KILLS = 4
+_N_KILLS = 4
+_LONGEST_DELAY = 0.1  # of a calm run's time
+_POLL_S = 0.02
 _LIQUIDS = """Temperature (K),Pressure (kPa),Component 1,Mole Fraction 1,Density Value (g / ml)
 298.15,101.325,ClC(Cl)(Cl)Cl,1,1.584
 298.15,101.325,ClCCl,1,1.318
@@ -49,15 +50,13 @@ def check(name: str, folder: Path, rng: np.random.Generator) -> bool:
     words, pattern = _CASES[name]
     calm, killed = (folder / f"{name}, {kind}" for kind in ("calm", "killed"))
     start = time.perf_counter()
-    _finishes([*words.split(), "-o", str(calm)], folder, None)
+    _finishes(words, calm, None)
     seconds, n_kills, finished = time.perf_counter() - start, 0, dict[Path, int]()
-    while not _finishes(
-        [*words.split(), "-o", str(killed)],
-        folder,
-        rng.uniform(0.1, 0.6) * seconds if n_kills < _MOST_KILLS else None,
-    ):
-        n_kills += 1
+    # Time alone would put most kills in the start-up, so each waits for some jobs to finish.
+    for n_jobs in np.sort(rng.integers(len(_stamps(calm)) + 1, size=_N_KILLS)):
+        n_kills += not _finishes(words, killed, (n_jobs, rng.uniform(0, _LONGEST_DELAY) * seconds))
         finished = _stamps(killed) | finished
+    _finishes(words, killed, None)
     stamps = _stamps(killed)
     n_redone = sum(stamps[path] != stamp for path, stamp in finished.items())
     n_redone += len(stamps) - len(_stamps(calm))
@@ -74,16 +73,20 @@ def _stamps(output: Path) -> dict[Path, int]:
     return {path: path.stat().st_mtime_ns for path in output.glob("cache/[!.]*.npz")}
 
 
-def _finishes(arguments: list[str], folder: Path, seconds: float | None) -> bool:
-    """Runs a command, and kills it with its workers if it takes longer than some seconds."""
+def _finishes(words: str, output: Path, moment: tuple[int, float] | None) -> bool:
+    """Runs a command. At a moment, some seconds after so many jobs, it and its workers die."""
     with tempfile.TemporaryFile("w+") as log:
+        command = ["openff-ml", *words.split(), "-o", output.name]
         process = subprocess.Popen(
-            ["openff-ml", *arguments], cwd=folder, stdout=log, stderr=log, start_new_session=True
+            command, cwd=output.parent, stdout=log, stderr=log, start_new_session=True
         )
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(seconds)
-        if process.returncode is None:
-            os.killpg(process.pid, signal.SIGKILL)
+        if moment:
+            while process.poll() is None and len(_stamps(output)) < moment[0]:
+                time.sleep(_POLL_S)
+            try:
+                process.wait(moment[1])
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
         if process.wait() > 0:
             log.seek(0)
             raise SystemExit(log.read())
@@ -98,7 +101,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as place:
         records = read_text(options.data / "qm/sage-train-torsions.sdf.gz").split("$$$$")
-        scans = "$$$$".join(records[:3000])
+        scans = "$$$$".join(records[:960])
         inputs = {"liquids.csv": _LIQUIDS, "molecules.smi": _MOLECULES.replace(" ", "\n")}
         for file, text in (inputs | {"scans.sdf": scans}).items():
             Path(place, file).write_text(text)

@@ -176,18 +176,33 @@ def commands(data: Path) -> None:
     )
     print(f"--help: {usage:.0f} ms")
     for source in ("CCO", "proteins/t4-lysozyme.pdb", "molecules/industry-benchmark-v1.1.smi.gz"):
-        with tempfile.TemporaryDirectory() as folder:
-            command = ["openff-ml", "charges", source, "-o", f"{folder}/charges.sdf"]
-            start = time.perf_counter()
-            subprocess.run(command, cwd=data, capture_output=True)
-            print(f"charges {source}: {time.perf_counter() - start:.1f} s")
+        _time_command(f"charges {source}", ["charges", source], data, "charges.sdf")
     for name, members in inputs.items():
-        with tempfile.TemporaryDirectory() as folder:
-            command = ["openff-ml", "parameterize", "-o", folder]
-            command += [row["mapped_smiles"] for row in members]
-            start = time.perf_counter()
-            printed = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-            print(f"{name}: {time.perf_counter() - start:.1f} s. {printed.splitlines()[0]}")
+        _time_command(name, ["parameterize", *(row["mapped_smiles"] for row in members)], data)
+
+
+def long_commands(data: Path) -> None:
+    """Times free energies, refits and a benchmark from a cold start."""
+    for words in (
+        "hydration CCCC CCO",
+        "refit vdw properties/sage-train-v1.csv --set=max_boxes=2 --set=held_out=0 "
+        "--set=max_rounds=2",
+        f"refit valence {' '.join(f'qm/{path.name}' for path in data.glob('qm/sage-train-*'))}",
+        "benchmark torsions qm/torsiontest-half.sdf.gz",
+    ):
+        _time_command(words, words.split(), data)
+
+
+def _time_command(label: str, arguments: list[str], data: Path, output: str = "") -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["openff-ml", *arguments, "-o", str(Path(folder, output))]
+        start = time.perf_counter()
+        done = subprocess.run(command, cwd=data, capture_output=True, text=True)
+        elapsed = time.perf_counter() - start
+        # The status is no guide, as the large inputs hold a few molecules that are refused.
+        if not any(path.is_file() and path.stat().st_size for path in Path(folder).iterdir()):
+            raise RuntimeError(done.stderr)
+    print(f"{label}: {elapsed:.1f} s.", *done.stdout.splitlines()[:1], flush=True)
 
 
 def bespokefit(data: Path) -> None:
@@ -221,13 +236,13 @@ def bespokefit(data: Path) -> None:
 def _run_apart(benchmark: Callable[[Path], None], data: Path) -> None:
     """Gives a benchmark a process of its own, with one thread unless it starts users' commands."""
     print(f"== {benchmark.__name__}", flush=True)
-    threads = {} if benchmark in (commands, bespokefit) else ONE_THREAD
+    threads = {} if benchmark in (commands, long_commands, bespokefit) else ONE_THREAD
     with loky.ProcessPoolExecutor(1, env=threads) as pool:
         pool.submit(benchmark, data).result()
 
 
 if __name__ == "__main__":
-    usual = (charges, scaling, ani, commands, growth, cores)
+    usual = (charges, scaling, ani, commands, growth, cores, long_commands)
     benchmarks = {f.__name__: f for f in (*usual, bespokefit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=["all", *benchmarks])
