@@ -92,8 +92,10 @@ def with_charge_method(
     """
     name = versioned_name(method)
     register()
-    is_loaded = isinstance(force_field, ForceField)
-    result = copy.deepcopy(force_field) if is_loaded else ForceField(str(force_field))
+    if isinstance(force_field, str | Path):
+        result = ForceField(str(force_field))
+    else:
+        result = copy.deepcopy(force_field)
     for section in set(_CHARGE_SECTIONS).intersection(result.registered_parameter_handlers):
         result.deregister_parameter_handler(section)
     settings = {"version": "0.4", "partial_charge_method": name, "number_of_conformers": 0}
