@@ -18,7 +18,7 @@ from openff_ml.hydration import stages
 from openff_ml.hydration.analysis import Samples, estimate
 from openff_ml.hydration.blending import Blending, count_blends
 from openff_ml.hydration.decoupling import Decoupling
-from openff_ml.hydration.exchange import Turner, shuffle
+from openff_ml.hydration.exchange import Turner, count_turns, shuffle
 from openff_ml.readers import from_smiles
 from openff_ml.simulation.engine import (
     Conditions,
@@ -244,3 +244,18 @@ def test_the_survey_sees_what_differs_between_conformers_and_not_vibrations():
     assert 0.15 < spread("CCCC", carbons, 1) < 0.35
     assert spread("CC", hydrogens, 3) < 0.15
     assert spread("CC", carbons, 1) == 0
+
+
+def test_turns_are_counted_by_replica_and_not_by_state():
+    molecule = from_smiles("CCCCO")
+    molecule.AddConformer(Chem.Conformer(molecule.GetNumAtoms()))
+    conformer, positions = molecule.GetConformer(), []
+    conformer.SetPositions(10 * shape("CCCCO"))
+    for degrees in (180, 60, -60):
+        rdMolTransforms.SetDihedralDeg(conformer, 0, 1, 2, 3, degrees)
+        positions.append(conformer.GetPositions())
+    before = {"positions": np.array(positions)}
+    traded = {"positions": before["positions"][[1, 2, 0]], "sources": [[1, 0, 2], [0, 2, 1]]}
+    assert count_turns(molecule, before, traded).tolist() == [0, 0, 0]
+    turned = traded | {"sources": [[0, 1, 2]]}
+    assert sorted(count_turns(molecule, before, turned)) == [0, 0, 3]

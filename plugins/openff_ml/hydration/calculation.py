@@ -10,7 +10,7 @@ import numpy as np
 from openff_ani.units import KJ_PER_KCAL
 from openff_ml.hydration.analysis import Estimate, Samples, estimate
 from openff_ml.hydration.blending import N_ENDS, count_blends
-from openff_ml.hydration.exchange import STEPS_A_ROUND
+from openff_ml.hydration.exchange import STEPS_A_ROUND, count_turns
 from openff_ml.hydration.planning import Plan, guessed_isomer
 from openff_ml.hydration.settings import HydrationSettings
 from openff_ml.hydration.stages import Exchange, Isolate, Solvate, Survey
@@ -26,7 +26,7 @@ _FEWEST_ROUNDS = 120  # a shorter run cannot see its slow motions, and so underr
 _FEWEST_BLENDING_ROUNDS = 80
 _LEAST_OVERLAP = 0.02
 _CHANGE_SHARE = 0.6  # of the target, for the error that a perturbation adds
-_CONFORMER_LIFE = 0.05  # ns, roughly that of an alkyl chain's in water
+_NS_A_CONFORMER = 0.1  # where no bond is seen to turn, so that the run still ends
 _N_CHECKPOINTS = 6
 
 Progress = Callable[[float, float], None]
@@ -124,14 +124,16 @@ class Calculation:
     ) -> Chain[dict[str, Any]]:
         kcal, (ns_a_round, most) = self.plan.solvent.conditions.kt / KJ_PER_KCAL, self._pace(last)
         pieces: list[Arrays] = []
+        solute, turns = from_smiles(self.plan.solute), np.array(0)
         while True:
-            last = yield self._exchange(systems, last, stream, len(pieces))
+            before, last = last, (yield self._exchange(systems, last, stream, len(pieces)))
+            turns = turns + count_turns(solute, before, last)
             pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
             samples = Samples(*(np.concatenate([p[f] for p in pieces]) for f in Samples._fields))
             found, n_rounds = estimate(samples.equilibrated()), len(samples.reduced)
             # A replica that never leaves its conformer looks precise, so count the draws as well.
-            life = _CONFORMER_LIFE * self.plan.solvent.slowness
-            n_draws = len(last["edges"]) + n_rounds * ns_a_round / (2 * life)
+            n_new = max(float(np.median(turns)), n_rounds * ns_a_round / _NS_A_CONFORMER)
+            n_draws = len(last["edges"]) + n_new
             found = found._replace(error=max(found.error, math.sqrt(conformer_variance / n_draws)))
             if progress:
                 progress(kcal * found.value, kcal * found.error)

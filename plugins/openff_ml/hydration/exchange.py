@@ -1,5 +1,6 @@
 """Hamiltonian replica exchange, with Monte Carlo turns of the solute's bonds."""
 
+import functools
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -7,7 +8,7 @@ import numpy as np
 from rdkit import Chem
 from scipy.spatial.transform import Rotation
 
-from openff_ani.geometry import Floats, Indices
+from openff_ani.geometry import Floats, Indices, dihedrals, wrap
 from openff_ml.simulation.engine import Frame, Simulation, pack_frames
 from openff_ml.storage import Arrays
 
@@ -15,7 +16,8 @@ STEPS_A_ROUND = 40  # any fewer, and the energies of other states cost more than
 MOST_TURNS = 12  # at one go
 
 # Single bonds outside rings, but for those that turn only a methyl.
-_ROTOR = Chem.MolFromSmarts("[!D1;!$([CX4H3]);!$(*#*)]-&!@[!D1;!$([CX4H3]);!$(*#*)]")
+_BOND = "[!D1;!$([CX4H3]);!$(*#*)]-&!@[!D1;!$([CX4H3]);!$(*#*)]"
+_ROTOR, _TORSION = Chem.MolFromSmarts(_BOND), Chem.MolFromSmarts(f"*~{_BOND}~*")
 _TURNS, _TURN_SPREAD = np.radians([120, 180, 240]), np.radians(15)
 
 
@@ -108,6 +110,21 @@ def exchange(
     retries = np.array(sum(simulation.n_retries for simulation in ladder.simulations))
     samples: Arrays = {"reduced": reduced, "corrections": corrections, "sources": sources}
     return pack_frames(frames) | samples | {"retries": retries}
+
+
+def count_turns(solute: Chem.Mol, before: Arrays, after: Arrays) -> Indices:
+    """Returns in how many replicas each bond has turned, from some frames to their `exchange`."""
+    quartets = {
+        frozenset(q[1:3]): q for q in solute.GetSubstructMatches(_TORSION, maxMatches=10**5)
+    }
+    if not quartets:
+        return np.zeros(1, dtype=np.intp)
+    origins = functools.reduce(np.take, after["sources"])
+    old, new = (
+        dihedrals(x, np.array([*quartets.values()]))[0]
+        for x in (before["positions"][origins], after["positions"])
+    )
+    return np.asarray(np.sum(np.abs(wrap(new - old)) > np.pi / 3, axis=0))
 
 
 def shuffle(reduced: Floats, rng: np.random.Generator) -> Indices:
