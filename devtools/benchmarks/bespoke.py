@@ -16,11 +16,13 @@ from sage import load_sage
 import openff_ml
 from openff_ani.molecules import atomic_numbers
 from openff_ani.units import KJ_PER_KCAL
+from openff_ml.benchmarks.statistics import bootstrap
 from openff_ml.bespoke.rotors import NotScannedError, make_rotor
-from openff_ml.geometries import Entry
+from openff_ml.geometries import Entry, is_held_out, skeleton_key
 from openff_ml.jobs import Runner
 from openff_ml.readers import mapped_smiles
 
+_BASES = ("openff-2.3.0.offxml", "sage-gnn-1.0.0.offxml")
 _REFERENCE = openmm.Platform.getPlatformByName("Reference")
 _KCAL = openmm.unit.kilocalorie_per_mole
 
@@ -47,6 +49,20 @@ def stand_ins(data: Path, runner: Runner) -> None:
     for kind, profiles in groups.items():
         print(kind)
         _compare(profiles, runner)
+
+
+def bases(data: Path, runner: Runner) -> None:
+    """Prints the RMSE after `parameterize` from each base, for scans held out of sage-gnn's fit."""
+    tested, errors = set((data / "never-train.txt").read_text().split()), []
+    for profile in read_profiles(data / "qm/sage-train-torsions.sdf.gz", covered=None):
+        key = skeleton_key(profile.molecule)
+        if key not in tested and is_held_out(key, openff_ml.ValenceSettings.held_out):
+            systems = [_fit(profile.molecule, runner, base) for base in _BASES]
+            if all(systems):
+                errors.append([profile_rmse(system, profile) for system in systems])
+    ratio = bootstrap(lambda x, y: y.sum() / x.sum(), *np.transpose(errors))
+    print(f"{len(errors)} scans:", *zip(_BASES, np.mean(errors, 0).round(3).tolist(), strict=True))
+    print("a ratio of {value:.3f} ({low:.3f} to {high:.3f})".format(**ratio))
 
 
 def _compare(profiles: list[Entry], runner: Runner) -> None:
@@ -95,21 +111,29 @@ def coverage(data: Path, runner: Runner) -> None:
 
 def _before_and_after(molecule: Chem.Mol, runner: Runner) -> list[openmm.System]:
     """Returns unconstrained systems under Sage, and under the molecule's own force field."""
+    if (after := _fit(molecule, runner, openff_ml.Settings.force_field)) is None:
+        return []
+    charged, (sage, charge) = Molecule.from_rdkit(molecule, True), load_sage()
+    charged.partial_charges = charge(Molecule(charged)) * unit.elementary_charge
+    return [
+        sage.create_openmm_system(charged.to_topology(), charge_from_molecules=[charged]),
+        after,
+    ]
+
+
+def _fit(molecule: Chem.Mol, runner: Runner, base: str) -> openmm.System | None:
     try:
-        outcome = openff_ml.parameterize(
-            mapped_smiles(molecule), runner.cache / "single", workers=runner.workers
-        )
+        force_field = openff_ml.parameterize(
+            mapped_smiles(molecule),
+            runner.cache / "single",
+            openff_ml.Settings(base),
+            workers=runner.workers,
+        ).force_field
     except openff_ml.InputError as error:
         print(error)
-        return []
-    outcome.force_field.deregister_parameter_handler("Constraints")
-    plain = Molecule.from_rdkit(molecule, allow_undefined_stereo=True)
-    charged, (sage, charge) = Molecule(plain), load_sage()
-    charged.partial_charges = charge(plain) * unit.elementary_charge
-    return [
-        sage.create_openmm_system(plain.to_topology(), charge_from_molecules=[charged]),
-        outcome.force_field.create_openmm_system(plain.to_topology()),
-    ]
+        return None
+    force_field.deregister_parameter_handler("Constraints")
+    return force_field.create_openmm_system(Molecule.from_rdkit(molecule, True).to_topology())
 
 
 def _conformer_errors(system: openmm.System, profile: Entry) -> tuple[float, float]:
@@ -153,4 +177,4 @@ def profile_rmse(system: openmm.System, profile: Entry) -> float:
 
 
 if __name__ == "__main__":
-    run_one_of(__doc__, torsions, stand_ins, conformers, coverage)
+    run_one_of(__doc__, torsions, stand_ins, bases, conformers, coverage)

@@ -13,6 +13,7 @@ from openff.toolkit.typing.engines.smirnoff import LibraryChargeHandler
 from rdkit import Chem
 from scipy import stats
 
+from openff_ani.geometry import Floats
 from openff_ani.units import KJ_PER_KCAL
 from openff_gnncharges.methods import ALIASES, versioned_name
 from openff_ml import HydrationSettings, hydrate
@@ -31,33 +32,19 @@ _COLUMNS = "inchikey smiles charge_method dg_kcal_mol uncertainty_kcal_mol ns"
 
 def experiment(data: Path, runner: Runner) -> None:
     """Scores each charge method on Sage's 87 test molecules, and writes ``hydration.csv``."""
-    table, subset = data / "properties/freesolv.csv", data / "properties/sage-fsolv-test-v1.json"
-    measured = choose_measurements(table, HydrationSettings(), subset)[0]
-    smiles, default = [p.solute for p in measured], "gnn-am1bcc"
-    found = {default: _run(smiles, runner, default, uncertainty=0.25)}
+    smiles, reference = read_experiment(data)
+    default = "gnn-am1bcc"
+    found = {default: run(smiles, runner, default, uncertainty=0.25)}
     for method in (method for method in ALIASES if method != default):
         start = runner.cache / default
-        found[method] = _run(smiles, runner, method, start, uncertainty=0.25, charge_method=method)
+        found[method] = run(smiles, runner, method, start, uncertainty=0.25, charge_method=method)
 
-    reference = np.array([p.value / KJ_PER_KCAL for p in measured])
     values = {method: np.array([m["dg"] for m in found[method]]) for method in found}
     for charges, known in _read_published(data).items():
         values[f"published, {charges}"] = np.array([known[solute] for solute in smiles])
     for name, column in values.items():
-        gap = change(rms, values[default] - reference, column - reference)
-        print(name)
-        for measure, interval in (agreement(reference, column) | {"less default": gap}).items():
-            print("  {:12} {value:5.2f} ({low:.2f} to {high:.2f})".format(measure, **interval))
-
-    rows = [
-        (
-            *(Chem.MolToInchiKey(from_smiles(m["smiles"])), m["smiles"], versioned_name(method)),
-            *(m["dg"], m["uncertainty"], m["legs"]["solution"]["ns"]),
-        )
-        for method, molecules in found.items()
-        for m in molecules
-    ]
-    (runner.cache / "hydration.csv").write_text(csv_lines([_COLUMNS.split(), *sorted(rows)]))
+        print_agreement(name, reference, column, values[default])
+    write_values(runner.cache / "hydration.csv", found)
 
 
 def published(data: Path, runner: Runner) -> None:
@@ -74,7 +61,7 @@ def published(data: Path, runner: Runner) -> None:
         force_field["LibraryCharges"].add_parameter(parameter=library)
     runner.cache.mkdir(parents=True, exist_ok=True)
     force_field.to_file(str(path := runner.cache / "sage-nagl.offxml"))
-    found = _run(_VARIED.split(), runner, "published", force_field=str(path))
+    found = run(_VARIED.split(), runner, "published", force_field=str(path))
     gaps = np.array([m["dg"] - known[m["smiles"]] for m in found])
     for molecule, gap in zip(found, gaps, strict=True):
         print("{smiles:16} {dg:6.2f} ± {uncertainty:.2f}".format(**molecule), f"{gap:+.2f}")
@@ -86,7 +73,7 @@ def published(data: Path, runner: Runner) -> None:
 def repeats(data: Path, runner: Runner) -> None:
     """Prints the scatter of independent repeats beside their error bars."""
     for smiles, n in ((_RIGID, 12), (_FLEXIBLE, 8)):
-        found = [_run([smiles], runner, f"repeat-{k}", seed=k)[0] for k in range(n)]
+        found = [run([smiles], runner, f"repeat-{k}", seed=k)[0] for k in range(n)]
         values, errors = np.array([(m["dg"], m["uncertainty"]) for m in found]).T
         scatter = values.std(ddof=1)
         low, high = scatter * np.sqrt((n - 1) / stats.chi2.ppf([0.975, 0.025], n - 1))
@@ -99,7 +86,7 @@ def repeats(data: Path, runner: Runner) -> None:
 def savings(data: Path, runner: Runner) -> None:
     """Undoes one saving at a time. `repeats` gives the value with all of them."""
     for name, value in (("timestep", 2.0), ("cutoff", 0.9), ("box", 2.2)):
-        (found,) = _run([_RIGID], runner, name, uncertainty=0.12, **{name: value})
+        (found,) = run([_RIGID], runner, name, uncertainty=0.12, **{name: value})
         print(f"{name} {value}: {found['dg']:.2f} ± {found['uncertainty']:.2f}")
 
 
@@ -113,10 +100,10 @@ def perturbation(data: Path, runner: Runner) -> None:
     runner.cache.mkdir(parents=True, exist_ok=True)
     swollen.to_file(str(path := runner.cache / "swollen.offxml"))
     start = runner.cache / "repeat-0"
-    _run([_RIGID, _FLEXIBLE], runner, start.name)
+    run([_RIGID, _FLEXIBLE], runner, start.name)
     for k, changes in enumerate(({"charge_method": "gnn-am1"}, {"force_field": str(path)})):
         runs = (
-            _run([_RIGID, _FLEXIBLE], runner, f"{name}-{k}", origin, **changes)
+            run([_RIGID, _FLEXIBLE], runner, f"{name}-{k}", origin, **changes)
             for name, origin in (("perturbed", start), ("direct", None))
         )
         for short, long in zip(*runs, strict=True):
@@ -130,16 +117,44 @@ def perturbation(data: Path, runner: Runner) -> None:
 
 def signs(data: Path, runner: Runner) -> None:
     """Prints the results for a tiny, a flexible and a bulky solute."""
-    for found in _run(["C", "CCCCCCO", "CC(C)CC(C)(C)C"], runner, "signs"):
+    for found in run(["C", "CCCCCCO", "CC(C)CC(C)(C)C"], runner, "signs"):
         print("{smiles:16} {dg:6.2f} ± {uncertainty:.2f}".format(**found))
 
 
 def solvent(data: Path, runner: Runner) -> None:
     """Prints methanol's free energy in itself, beside what its vapour pressure gives."""
-    (found,) = _run(["CO"], runner, "solvent", solvent="CO", uncertainty=0.3)
+    (found,) = run(["CO"], runner, "solvent", solvent="CO", uncertainty=0.3)
     rt, kilopascals, moles_per_m3 = GAS_CONSTANT * HydrationSettings.temperature, 16.9, 24_550
     measured = rt / KJ_PER_KCAL * np.log(kilopascals / rt / moles_per_m3)
     print("{dg:.2f} ± {uncertainty:.2f}".format(**found), f"against {measured:.2f}")
+
+
+def read_experiment(data: Path) -> tuple[list[str], Floats]:
+    """Returns the SMILES of Sage's 87 test molecules, and their measured values."""
+    table, subset = data / "properties/freesolv.csv", data / "properties/sage-fsolv-test-v1.json"
+    measured = choose_measurements(table, HydrationSettings(), subset)[0]
+    return [str(p.solute) for p in measured], np.array([p.value / KJ_PER_KCAL for p in measured])
+
+
+def print_agreement(name: str, reference: Floats, values: Floats, baseline: Floats) -> None:
+    """Prints how well some values agree with experiment, and their RMSE less that of others."""
+    gap = change(rms, baseline - reference, values - reference)
+    print(name)
+    for measure, interval in (agreement(reference, values) | {"RMSE's change": gap}).items():
+        print("  {:14} {value:5.2f} ({low:.2f} to {high:.2f})".format(measure, **interval))
+
+
+def write_values(path: Path, found: dict[str, list[dict[str, Any]]]) -> None:
+    """Writes the results of each charge method as one table."""
+    rows = [
+        (
+            *(Chem.MolToInchiKey(from_smiles(m["smiles"])), m["smiles"], versioned_name(method)),
+            *(m["dg"], m["uncertainty"], m["legs"]["solution"]["ns"]),
+        )
+        for method, molecules in found.items()
+        for m in molecules
+    ]
+    path.write_text(csv_lines([_COLUMNS.split(), *sorted(rows)]))
 
 
 def _read_published(data: Path) -> dict[str, dict[str, float]]:
@@ -157,9 +172,10 @@ def _canonical(smiles: str) -> str:
     return canonical_smiles(from_smiles(smiles))
 
 
-def _run(
+def run(
     smiles: list[str], runner: Runner, name: str, start: Path | None = None, **changes: Any
 ) -> list[dict[str, Any]]:
+    """Returns the results in a folder of the cache, with some settings changed."""
     began, settings = time.perf_counter(), dataclasses.replace(HydrationSettings(), **changes)
     outcome = hydrate(
         smiles,
