@@ -14,11 +14,14 @@ from rdkit.Chem import rdMolTransforms
 from openff_ani.geometry import dihedrals
 from openff_ani.units import KJ_PER_KCAL
 from openff_gnncharges import with_charge_method
+from openff_ml import HydrationSettings
 from openff_ml.hydration import stages
 from openff_ml.hydration.analysis import Samples, estimate
 from openff_ml.hydration.blending import Blending, count_blends
+from openff_ml.hydration.calculation import Calculation
 from openff_ml.hydration.decoupling import Decoupling
 from openff_ml.hydration.exchange import Turner, count_turns, shuffle
+from openff_ml.hydration.planning import plan_solute, plan_solvent
 from openff_ml.readers import from_smiles
 from openff_ml.simulation.engine import (
     Conditions,
@@ -259,3 +262,17 @@ def test_turns_are_counted_by_replica_and_not_by_state():
     assert count_turns(molecule, before, traded).tolist() == [0, 0, 0]
     turned = traded | {"sources": [[0, 1, 2]]}
     assert sorted(count_turns(molecule, before, turned)) == [0, 0, 3]
+
+
+def test_conformers_that_a_short_perturbation_cannot_visit_widen_its_error():
+    settings = HydrationSettings(max_ns=0.002)
+    plan = plan_solute(from_smiles("C"), plan_solvent(settings, 0.9), settings)
+    earlier = {"dg": 0, "uncertainty": 0, "doubts": []}
+    chain, result = Calculation(plan, SAGE, settings, print).perturb(SAGE, earlier), None
+    with pytest.raises(StopIteration) as end:
+        while True:
+            job = chain.send(result)
+            result = {"variance": 2.0} if isinstance(job, stages.Survey) else job.run()
+    # The ends are the same, so all of the error is from two replicas with one conformer each.
+    expected = CONDITIONS.kt / KJ_PER_KCAL
+    assert end.value.value["change_uncertainty"] == pytest.approx(expected, rel=0.02)

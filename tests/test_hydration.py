@@ -109,18 +109,6 @@ def test_a_large_change_gets_states_between_its_ends(run, tmp_path):
     assert result["change"] < -2
 
 
-def test_conformers_that_a_short_perturbation_cannot_visit_widen_its_error(tmp_path):
-    short = HydrationSettings(max_ns=0.002)
-    hydrate("CCCC", tmp_path / "start", short)
-    turned = with_charge_method("openff-2.3.0.offxml")
-    torsion = turned["ProperTorsions"]["[#6X4:1]-[#6X4:2]-[#6X4:3]-[#6X4:4]"]
-    torsion.k[torsion.periodicity.index(1)] += Quantity(0.5, "kilocalorie / mole")
-    turned.to_file(path := f"{tmp_path}/turned.offxml")
-    settings = HydrationSettings(force_field=path, max_ns=short.max_ns)
-    (result,) = hydrate("CCCC", tmp_path, settings, start_from=tmp_path / "start").molecules
-    assert result["legs"]["solution"]["uncertainty"] > 0.15
-
-
 def test_a_perturbation_to_a_refitted_force_field_takes_its_charges(run, tmp_path):
     with_charge_method("openff-2.3.0.offxml", "gnn-resp").to_file(path := f"{tmp_path}/a.offxml")
     for name, expected in ((path, None), ("openff-2.2.1.offxml", "gnn-am1bcc-v1")):
