@@ -178,7 +178,8 @@ def commands(data: Path) -> None:
     for source in ("CCO", "proteins/t4-lysozyme.pdb", "molecules/industry-benchmark-v1.1.smi.gz"):
         _time_command(f"charges {source}", ["charges", source], data, "charges.sdf")
     for name, members in inputs.items():
-        _time_command(name, ["parameterize", *(row["mapped_smiles"] for row in members)], data)
+        ligands = [row["mapped_smiles"] for row in members]
+        _time_command(name, ["parameterize", *ligands], data, check=True)
 
 
 def long_commands(data: Path) -> None:
@@ -193,13 +194,15 @@ def long_commands(data: Path) -> None:
         _time_command(words, words.split(), data)
 
 
-def _time_command(label: str, arguments: list[str], data: Path, output: str = "") -> None:
+def _time_command(
+    label: str, arguments: list[str], data: Path, output: str = "", *, check: bool = False
+) -> None:
     with tempfile.TemporaryDirectory() as folder:
         command = ["openff-ml", *arguments, "-o", str(Path(folder, output))]
         start = time.perf_counter()
-        done = subprocess.run(command, cwd=data, capture_output=True, text=True)
+        done = subprocess.run(command, cwd=data, check=check, capture_output=True, text=True)
         elapsed = time.perf_counter() - start
-        # The status is no guide, as the large inputs hold a few molecules that are refused.
+        # Large inputs hold a few molecules that are refused, so there the status is no guide.
         if not any(path.is_file() and path.stat().st_size for path in Path(folder).iterdir()):
             raise RuntimeError(done.stderr)
     print(f"{label}: {elapsed:.1f} s.", *done.stdout.splitlines()[:1], flush=True)
