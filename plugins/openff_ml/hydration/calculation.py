@@ -127,14 +127,15 @@ class Calculation:
         solute, turns = from_smiles(self.plan.solute), np.array(0)
         while True:
             before, last = last, (yield self._exchange(systems, last, stream, len(pieces)))
-            turns = turns + count_turns(solute, before, last)
             pieces.append({name: last[name] for name in (*Samples._fields, "retries")})
             samples = Samples(*(np.concatenate([p[f] for p in pieces]) for f in Samples._fields))
             found, n_rounds = estimate(samples.equilibrated()), len(samples.reduced)
-            # A replica that never leaves its conformer looks precise, so count the draws as well.
-            n_new = max(float(np.median(turns)), n_rounds * ns_a_round / _NS_A_CONFORMER)
-            n_draws = len(last["edges"]) + n_new
-            found = found._replace(error=max(found.error, math.sqrt(conformer_variance / n_draws)))
+            if conformer_variance:
+                # A replica that never leaves its conformer looks precise, so count the draws too.
+                turns = turns + count_turns(solute, before, last)
+                n_new = max(float(np.median(turns)), n_rounds * ns_a_round / _NS_A_CONFORMER)
+                least = math.sqrt(conformer_variance / (len(last["edges"]) + n_new))
+                found = found._replace(error=max(found.error, least))
             if progress:
                 progress(kcal * found.value, kcal * found.error)
             is_settled = kcal * found.error <= target or found.least_overlap < _LEAST_OVERLAP
