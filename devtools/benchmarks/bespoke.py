@@ -11,18 +11,17 @@ from openff.toolkit import Molecule
 from openff.units import unit
 from rdkit import Chem
 from rdkit.Chem import rdMolAlign
-from sage import load_sage
+from sage import SAGE_GNN, describe_ratio, load_sage
 
 import openff_ml
 from openff_ani.molecules import atomic_numbers
 from openff_ani.units import KJ_PER_KCAL
-from openff_ml.benchmarks.statistics import bootstrap
 from openff_ml.bespoke.rotors import NotScannedError, make_rotor
 from openff_ml.geometries import Entry, is_held_out, skeleton_key
 from openff_ml.jobs import Runner
 from openff_ml.readers import mapped_smiles
 
-_BASES = ("openff-2.3.0.offxml", "sage-gnn-1.0.0.offxml")
+_BASES = ("openff-2.3.0.offxml", SAGE_GNN)
 _REFERENCE = openmm.Platform.getPlatformByName("Reference")
 _KCAL = openmm.unit.kilocalorie_per_mole
 
@@ -60,9 +59,8 @@ def bases(data: Path, runner: Runner) -> None:
             systems = [_fit(profile.molecule, runner, base) for base in _BASES]
             if all(systems):
                 errors.append([profile_rmse(system, profile) for system in systems])
-    ratio = bootstrap(lambda x, y: y.sum() / x.sum(), *np.transpose(errors))
     print(f"{len(errors)} scans:", *zip(_BASES, np.mean(errors, 0).round(3).tolist(), strict=True))
-    print("a ratio of {value:.3f} ({low:.3f} to {high:.3f})".format(**ratio))
+    print(describe_ratio(*np.transpose(errors)))
 
 
 def _compare(profiles: list[Entry], runner: Runner) -> None:
@@ -73,7 +71,7 @@ def _compare(profiles: list[Entry], runner: Runner) -> None:
     before, after = np.transpose(errors)
     print(
         f"{len(errors)} of {len(profiles)} scans: {before.mean():.3f} before, {after.mean():.3f} "
-        f"kcal/mol after, a ratio of {after.sum() / before.sum():.3f}; "
+        f"kcal/mol after, {describe_ratio(before, after)}; "
         f"{np.sum(after > before + 0.25)} are worse by over 0.25"
     )
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import openmm
 from datasets import read_charges
 
 from openff_ml.text_files import read_text
@@ -69,17 +70,27 @@ def growth(data: Path) -> None:
 
 def cores(data: Path) -> None:
     """Prints the gain of two workers over one."""
-    for name, arguments in {
-        "charges": (str(data.resolve() / _INDUSTRY), "-o", "out.sdf"),
-        "parameterize": (*_ligands(data), "-o", "out"),
-    }.items():
-        times = []
-        for workers in "12":
-            with tempfile.TemporaryDirectory() as folder:
-                times.append(
-                    _cost(("openff-ml", name, *arguments, "--workers", workers), folder)[0]
-                )
-        print(f"{name}: {times[0]:.1f} s and {times[1]:.1f} s, {times[0] / times[1]:.2f}×")
+    _compare_workers("charges", str(data.resolve() / _INDUSTRY), output="out.sdf")
+    _compare_workers("parameterize", *_ligands(data))
+
+
+def dynamics(data: Path) -> None:
+    """Prints the same for set amounts of simulation, which also compares versions of OpenMM."""
+    print(f"OpenMM {openmm.__version__}")
+    _compare_workers("hydration", "CCCC", "CCO", "CC=O", "CCN", "--max-ns=0.1")
+    # So narrow a prior lets nothing move, and the run ends with its first round.
+    settings = ("max_boxes=4", "ns=0.04", "held_out=0", "prior_scale=0.001")
+    table = str(data.resolve() / "properties/sage-train-v1.csv")
+    _compare_workers("refit", "vdw", table, *(f"--set={setting}" for setting in settings))
+
+
+def _compare_workers(*words: str, output: str = "out") -> None:
+    times = []
+    for workers in "12":
+        with tempfile.TemporaryDirectory() as folder:
+            command = ("openff-ml", *words, "-o", output, "--workers", workers)
+            times.append(_cost(command, folder)[0])
+    print(f"{words[0]}: {times[0]:.1f} s and {times[1]:.1f} s, {times[0] / times[1]:.2f}×")
 
 
 def _ligands(data: Path) -> list[str]:

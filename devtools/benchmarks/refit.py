@@ -8,18 +8,15 @@ import numpy as np
 from datasets import run_one_of
 from openff.toolkit import Molecule
 from rdkit import Chem
-from sage import load_sage
+from sage import SAGE_GNN, describe_ratio, load_sage
 
 from openff_ani.geometry import Floats
 from openff_ani.minimise import Surface
 from openff_ml import mm
-from openff_ml.benchmarks.statistics import bootstrap
 from openff_ml.benchmarks.structures import MEASURES, Score, score_entries
 from openff_ml.forcefields import load_force_field
 from openff_ml.geometries import Entry, read_entries
 from openff_ml.jobs import Runner
-
-SAGE_GNN = "sage-gnn-1.0.0.offxml"
 
 
 @dataclass(frozen=True)
@@ -57,11 +54,10 @@ def _compare(kind: str, entries: list[Entry], runner: Runner) -> None:
     for name, before, after in zip(MEASURES[kind], theirs.T, ours.T, strict=True):
         for group, is_in in (("all", True), ("ions", is_ion)):
             kept = np.isfinite(before + after) & is_in
-            ratio = bootstrap(lambda x, y: y.sum() / x.sum(), before[kept], after[kept])
             print(
                 f"{name}, {group} ({kept.sum()}): {before[kept].mean():.4f} to",
                 f"{after[kept].mean():.4f};",
-                "a ratio of {value:.3f} ({low:.3f} to {high:.3f})".format(**ratio),
+                describe_ratio(before[kept], after[kept]),
             )
 
 

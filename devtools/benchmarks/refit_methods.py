@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from datasets import run_one_of
 from hydration import print_agreement, read_experiment, run, write_values
-from refit import SAGE_GNN
+from sage import SAGE_GNN
 
 from openff_gnncharges.methods import ALIASES
 from openff_ml import HydrationSettings, Outcome, ValenceSettings, refit_valence

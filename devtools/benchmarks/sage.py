@@ -1,4 +1,4 @@
-"""Sage 2.3.0 as a peer, with its own charges if NAGL is installed."""
+"""Sage 2.3.0 as a peer, with its own charges if NAGL is installed, and how we compare with it."""
 
 import functools
 import importlib.util
@@ -9,6 +9,9 @@ from openff.toolkit import ForceField, Molecule
 
 import openff_gnncharges
 from openff_ani.geometry import Floats
+from openff_ml.benchmarks.statistics import bootstrap
+
+SAGE_GNN = "sage-gnn-1.0.0.offxml"
 
 
 @functools.cache
@@ -24,3 +27,9 @@ def load_sage() -> tuple[ForceField, Callable[[Molecule], Floats]]:
 
     model = GNNModel.load(get_model("openff-gnn-am1bcc-1.0.0.pt"))
     return sage, lambda molecule: np.array(model.compute_property(molecule), dtype=float)
+
+
+def describe_ratio(before: Floats, after: Floats) -> str:
+    """Gives the ratio of the means of some paired errors, with its 95% interval."""
+    ratio = bootstrap(lambda x, y: y.sum() / x.sum(), before, after)
+    return "a ratio of {value:.3f} ({low:.3f} to {high:.3f})".format(**ratio)

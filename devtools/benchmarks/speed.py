@@ -19,7 +19,7 @@ import joblib
 import numpy as np
 import openmm
 from datasets import read_charges
-from growth import cores, growth
+from growth import cores, dynamics, growth
 from joblib.externals import loky
 from openff.toolkit import Molecule, Topology
 from rdkit import Chem
@@ -183,11 +183,9 @@ def commands(data: Path) -> None:
 
 
 def long_commands(data: Path) -> None:
-    """Times free energies, refits and a benchmark from a cold start."""
+    """Times free energies, a valence refit and a benchmark from a cold start."""
     for words in (
         "hydration CCCC CCO",
-        "refit vdw properties/sage-train-v1.csv --set=max_boxes=2 --set=held_out=0 "
-        "--set=max_rounds=2",
         f"refit valence {' '.join(f'qm/{path.name}' for path in data.glob('qm/sage-train-*'))}",
         "benchmark torsions qm/torsiontest-half.sdf.gz",
     ):
@@ -245,7 +243,7 @@ def _run_apart(benchmark: Callable[[Path], None], data: Path) -> None:
 
 
 if __name__ == "__main__":
-    usual = (charges, scaling, ani, commands, growth, cores, long_commands)
+    usual = (charges, scaling, ani, commands, growth, cores, dynamics, long_commands)
     benchmarks = {f.__name__: f for f in (*usual, bespokefit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("benchmark", choices=["all", *benchmarks])
