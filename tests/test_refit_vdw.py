@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from openff_ml.properties.reading import read_properties
 from openff_ml.refit.liquids import Liquid, simulate
 from openff_ml.refit.parameters import Key, Parameters
 from openff_ml.refit.reweighting import Ensemble
-from openff_ml.refit.vdw_plan import Planner, choose_subset, liquids_of
+from openff_ml.refit.vdw_fit import WIDTHS, VdwFit, widespread
+from openff_ml.refit.vdw_plan import Measurement, Planner, choose_subset, liquids_of
 from openff_ml.simulation.engine import Conditions
 from openff_ml.simulation.systems import BuildSystem, load_system
 
@@ -73,6 +75,22 @@ def test_few_samples_count_far_from_the_simulation(sampled):
     ensemble = Ensemble(LIQUID, *sampled, START)
     assert ensemble.at(START).effective_share == pytest.approx(1)
     assert ensemble.at(1.05 * START).effective_share < 0.15
+
+
+@pytest.mark.parametrize(("error", "is_done"), [(0.01, True), (0.1, False)])
+def test_only_a_step_that_matters_asks_for_new_simulations(sampled, tmp_path, error, is_done):
+    ensemble = Ensemble(LIQUID, *sampled, START)
+    density = ensemble.at(START).density.value + error
+    (tmp_path / "set.csv").write_text(f"{HEADINGS}298,101,ClCCCl,1,,,{density},\n")
+    (measured,) = read_properties(tmp_path / "set.csv")[0]
+    measurement = Measurement(measured, (LIQUID,), frozenset(sampled[1]), False)
+    fit = VdwFit([measurement], START, np.tile(WIDTHS, len(START)))
+    # No step at all can be trusted.
+    brittle = SimpleNamespace(at=lambda values: ensemble.at(values)._replace(effective_share=0))
+    free = widespread([measurement], START)
+    x, is_minimum = fit.improve({LIQUID: brittle}, np.zeros(START.size), free)
+    assert is_minimum == is_done
+    assert x.any() != is_done
 
 
 def test_a_spoiled_force_field_finds_its_way_back(tmp_path):

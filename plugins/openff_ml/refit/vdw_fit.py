@@ -19,6 +19,7 @@ LEAST_EFFECTIVE_SHARE = 0.25
 _FEWEST_MIXTURES = 3
 _MOST_LEFT = 0.9  # of a prior's width; data that leave more do not constrain a parameter
 _LONGEST_LEAP = 2.0  # prior widths
+_WORTH_A_ROUND = 1.0  # of the loss; the data can hardly tell such a gain from none
 _N_STEPS = 10
 
 
@@ -90,20 +91,21 @@ class VdwFit:
         """Takes Gauss-Newton steps for as long as reweighting can be trusted.
 
         Returns:
-            The new variables, and whether they are the minimum. If not, the last step leapt beyond
-            the effective samples on the gradients alone, and needs new simulations.
+            The new variables, and whether they are the minimum, or too near it to simulate again.
+            If not, the last step leapt beyond the effective samples on the gradients alone.
         """
         here = self.calculate(ensembles, x)
         for _ in range(_N_STEPS):
             design, moves = self._design(here, free), x[free] / self.widths[free]
             slope = design.T @ (self._weights * (here.values - self._measured)) + moves
             step = -np.linalg.solve(design.T @ design + np.eye(len(free)), slope)
+            gain = -slope @ step / 2
             step /= max(np.abs(step).max(initial=0) / _LONGEST_LEAP, 1)
             trial = x.copy()
             trial[free] += (step * self.widths[free]).round(6)
             there = self.calculate(ensembles, trial)
             if there.effective_share < LEAST_EFFECTIVE_SHARE:
-                return trial, False
+                return (x, True) if gain < _WORTH_A_ROUND else (trial, False)
             if self.loss(there, trial) > self.loss(here, x) - 1e-3:
                 break
             x, here = trial, there
