@@ -94,13 +94,11 @@ def refit_vdw(
         )
         (_, before), (x, after) = path[0], min(path, key=lambda point: fit.loss(point[1], point[0]))
         scores, values = list(_scores(chosen, before, after)), fit.parameters(x).ravel()
-        n_all = len(liquids_of(everything))
         notes = [
             f"It used {len(chosen)} of {len(everything)} measurements, from {len(ensembles)} "
             f"liquids. {ending}",
             _verdict(scores),
-            f"A liquid took {rounds.minutes:.1f} core-minutes a round. All the measurements need "
-            f"{n_all} liquids, or about {n_all * rounds.minutes / 60:.1f} core-hours a round.",
+            rounds.describe_cost(liquids_of(everything)),
         ]
         return write_refit(
             directory,
@@ -150,10 +148,19 @@ class _Rounds:
         self.failures: dict[Liquid, str] = {}
         self.count = 0
 
-    @property
-    def minutes(self) -> float:
-        """What a liquid's last round took on average."""
-        return float(np.mean([trajectory.seconds for trajectory in self._last.values()])) / 60
+    def describe_cost(self, everything: Sequence[Liquid]) -> str:
+        """Says what the last round took, and what all liquids would, in proportion to atoms."""
+        minutes = sum(trajectory.seconds for trajectory in self._last.values()) / 60
+        # A subset favours small molecules, so a count of liquids would underrate the rest.
+        done, wanted = (
+            sum(len(self._planner.atom_types(liquid)) for liquid in liquids)
+            for liquids in (self._last, everything)
+        )
+        return (
+            f"A liquid took {minutes / len(self._last):.1f} core-minutes a round. All the "
+            f"measurements need {len(everything)} liquids, or about "
+            f"{minutes / 60 * wanted / done:.1f} core-hours a round."
+        )
 
     def simulate(self, liquids: Sequence[Liquid], values: Floats) -> dict[Liquid, Ensemble]:
         """Returns the ensemble of each liquid that did not fail."""
