@@ -44,7 +44,10 @@ def table_entries(path: Path, text: str, column: str) -> Entries:
 def _parse_row(parse: Callable[..., Any], headings: list[str], cells: list[str]) -> Any:
     # A stray separator or a row that is cut short would move or trim a number unnoticed.
     if any(cells[len(headings) :]) or len(cells) < len("\t".join(headings).strip().split("\t")):
-        raise InputError(f"it has {len(cells)} cells, and there are {len(headings)} headings.")
+        raise InputError(
+            f"it has {len(cells)} cells, and there are {len(headings)} headings. Look for a stray "
+            "or missing separator, or a line break in a cell."
+        )
     return parse(dict(zip(headings, cells, strict=False)))
 
 

@@ -179,7 +179,9 @@ class _Rounds:
             except JobError as error:
                 self.failures[liquid] = str(error)
 
-        finished = self._runner.follow([chain(liquid, self.count) for liquid in liquids])
+        # The largest go first, so that no worker is left alone with one at the end.
+        by_size = sorted(liquids, key=lambda liquid: -len(self._planner.atom_types(liquid)))
+        finished = self._runner.follow([chain(liquid, self.count) for liquid in by_size])
         self.count += 1
         list(tqdm(finished, f"Round {self.count}", len(liquids), disable=not self._runner.progress))
         return {liquid: ensembles[liquid] for liquid in liquids if liquid in ensembles}
