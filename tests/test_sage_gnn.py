@@ -1,5 +1,6 @@
 """The force field that ships."""
 
+import json
 import subprocess
 import sys
 
@@ -34,6 +35,19 @@ def test_the_twin_lacks_only_the_constraints_of_hydrogens():
     force_field = ForceField(NAME)
     del force_field["Constraints"].parameters["[#1:1]-[*:2]"]
     assert force_field.to_string() == ForceField(TWIN).to_string()
+
+
+def test_its_vdw_terms_are_sages_but_for_the_reported_refit():
+    def read(name):
+        return {
+            (p.id, attribute): getattr(p, attribute).m_as(unit)
+            for p in ForceField(name)["vdW"].parameters
+            for attribute, unit in (("sigma", "angstrom"), ("epsilon", "kcal/mol"))
+        }
+
+    report = json.loads((ROOT / "devtools/labels/vdw-refit.json").read_text())
+    moved = {(p["id"], p["attribute"]): p["after"] for p in report["parameters"]}
+    assert read(NAME) == pytest.approx(read("openff-2.3.0.offxml") | moved, abs=1e-5)
 
 
 def test_it_serves_a_peptide_a_ligand_water_and_ions_together():
