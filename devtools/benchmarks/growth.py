@@ -79,7 +79,7 @@ def dynamics(data: Path) -> None:
     print(f"OpenMM {openmm.__version__}")
     _compare_workers("hydration", "CCCC", "CCO", "CC=O", "CCN", "--max-ns=0.1")
     # So narrow a prior lets nothing move, and the run ends with its first round.
-    settings = ("max_boxes=4", "ns=0.04", "held_out=0", "prior_scale=0.001")
+    settings = ("max_boxes=12", "ns=0.04", "held_out=0", "prior_scale=0.001")
     table = str(data.resolve() / "properties/sage-train-v1.csv")
     _compare_workers("refit", "vdw", table, *(f"--set={setting}" for setting in settings))
 
