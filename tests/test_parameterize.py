@@ -175,7 +175,7 @@ def test_a_second_run_reuses_the_scans(folder, tmp_path, monkeypatch):
 def test_the_number_of_threads_does_not_show_in_the_force_field(tmp_path):
     for threads in "12":
         limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), threads)
-        command = ["openff-ml", "parameterize", "CCO", "-o", tmp_path / threads]
+        command = ["openff-ml", "parameterize", "c1ccccc1C(=O)NC1CC1", "-o", tmp_path / threads]
         subprocess.run(command, env=os.environ | limits, check=True)
     assert len({(tmp_path / threads / OUTPUTS[0]).read_bytes() for threads in "12"}) == 1
 

@@ -1,6 +1,8 @@
 """Scans fragments with the reference."""
 
-from collections.abc import Iterable
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,12 +29,17 @@ def scan_fragments(
 
 @dataclass(frozen=True)
 class ScanFragment:
-    """Scans a dihedral of a mapped SMILES: by default, the first around its first two atoms."""
+    """Scans a dihedral of a mapped SMILES: by default, the first around its first two atoms.
+
+    Unless ``threaded``, a network runs on one thread, so that a worker takes one core and its
+    rounding does not depend on how many other workers there are.
+    """
 
     smiles: str
     reference: Reference
     n_points: int
     dihedral: tuple[int, ...] = ()
+    threaded: bool = False
     version: str = __version__
 
     def run(self) -> Arrays:
@@ -41,7 +48,16 @@ class ScanFragment:
         potential = self.reference.load(Chem.GetFormalCharge(molecule), "cpu")
         dihedral = self.dihedral or quartets_around(molecule, 0, 1)[0]
         try:
-            with rdBase.BlockLogs():
+            with rdBase.BlockLogs(), contextlib.nullcontext() if self.threaded else _one_thread():
                 return scan_torsion(molecule, dihedral, potential, n_points=self.n_points)._asdict()
         except (ValueError, RuntimeError) as error:
             return {"error": np.array(str(error))}
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        if torch := sys.modules.get("torch"):  # other references never import it
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+        yield

@@ -69,7 +69,8 @@ def scan_bond(
     smiles, directory = mapped_smiles(parsed), Path(directory)
     with claim(directory):
         runner = Runner(directory / "cache", progress=False)
-        (scan,) = runner.run([ScanFragment(smiles, reference, settings.n_points, dihedral)], "")
+        job = ScanFragment(smiles, reference, settings.n_points, dihedral, threaded=True)
+        (scan,) = runner.run([job], "")
         baselines, failures = relax_scans({smiles: scan}, force_field, settings, runner, dihedral)
         if failures:
             is_beyond = Chem.GetFormalCharge(parsed) or parsed.HasSubstructMatch(_HEAVY_HALOGEN)
