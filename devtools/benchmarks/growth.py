@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import openmm
@@ -26,7 +27,8 @@ openff_ani.load("ani8", "cpu").evaluate(np.tile([8, 1, 1], n_waters), x.repeat(n
 _MEASURE = """
 import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_maxrss, usage.ru_utime + usage.ru_stime)
 sys.exit(status)
 """
 _FORCE_FIELD = """
@@ -39,6 +41,12 @@ print(f"our entry point adds {1000 * (time.perf_counter() - start):.0f} ms to Fo
 """
 
 
+class _Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+    core_seconds: float
+
+
 def growth(data: Path) -> None:
     """Prints what ten times the input costs, in one process."""
     subprocess.run([sys.executable, "-c", _FORCE_FIELD], check=True)
@@ -46,7 +54,7 @@ def growth(data: Path) -> None:
     chain = "".join(line for line in lines if line.startswith("ATOM")) + "TER\n"
     industry, ligands = read_text(data / _INDUSTRY).splitlines(), _ligands(data)
     with tempfile.TemporaryDirectory() as folder:
-        costs: dict[str, list[tuple[float, float]]] = {}
+        costs: dict[str, list[_Cost]] = {}
         for n in (1, 10):
             Path(folder, "a.pdb").write_text(8 * n * chain)
             Path(folder, "a.smi").write_text("\n".join(industry[:: 10 // n]))
@@ -63,9 +71,10 @@ def growth(data: Path) -> None:
         fit = ("openff-ml", "parameterize", "--workers", "1", "-o")
         pairs = [_cost((*fit, f"pair{k}", *ligands[k::10]), folder) for k in range(10)]
         whole = _cost((*fit, "whole", *ligands), folder)
-        costs["parameterize, from 2 ligands"] = [tuple(np.mean(pairs, axis=0)), whole]
+        costs["parameterize, from 2 ligands"] = [_Cost(*np.mean(pairs, axis=0)), whole]
     for name, (small, large) in costs.items():
-        print(f"{name}: {small[0]:.1f} to {large[0]:.1f} s, {small[1]:.0f} to {large[1]:.0f} MB")
+        memory = f"{small.megabytes:.0f} to {large.megabytes:.0f} MB"
+        print(f"{name}: {small.seconds:.1f} to {large.seconds:.1f} s, {memory}")
 
 
 def cores(data: Path) -> None:
@@ -85,12 +94,15 @@ def dynamics(data: Path) -> None:
 
 
 def _compare_workers(*words: str, output: str = "out") -> None:
-    times = []
+    costs = []
     for workers in "12":
         with tempfile.TemporaryDirectory() as folder:
             command = ("openff-ml", *words, "-o", output, "--workers", workers)
-            times.append(_cost(command, folder)[0])
-    print(f"{words[0]}: {times[0]:.1f} s and {times[1]:.1f} s, {times[0] / times[1]:.2f}×")
+            costs.append(_cost(command, folder))
+    one, two = (cost.seconds for cost in costs)
+    # Unlike the gain, this does not move with a shared machine's speed between the two runs.
+    busy = costs[1].core_seconds / two
+    print(f"{words[0]}: {one:.1f} s and {two:.1f} s, {one / two:.2f}×, {busy:.2f} cores busy")
 
 
 def _ligands(data: Path) -> list[str]:
@@ -98,12 +110,13 @@ def _ligands(data: Path) -> list[str]:
     return [smiles[k] for k in np.random.default_rng(1).permutation(len(smiles))[:20]]
 
 
-def _cost(command: Sequence[str], folder: str) -> tuple[float, float]:
-    """Returns a command's seconds and, on Linux, its peak memory in MB."""
+def _cost(command: Sequence[str], folder: str) -> _Cost:
+    """Runs a command. Its peak memory is in MB on Linux."""
     start, measured = time.perf_counter(), (sys.executable, "-c", _MEASURE, *command)
     result = subprocess.run(measured, cwd=folder, capture_output=True, text=True)
-    *printed, kilobytes = result.stdout.splitlines()
+    *printed, usage = result.stdout.splitlines()
     # Our commands also fail if they left out a record, but then they have printed a summary.
     if result.returncode and not printed:
         raise RuntimeError(result.stderr)
-    return time.perf_counter() - start, int(kilobytes) / 1024
+    kilobytes, core_seconds = map(float, usage.split())
+    return _Cost(time.perf_counter() - start, kilobytes / 1024, core_seconds)

@@ -29,8 +29,8 @@ import openff_gnncharges
 from openff_ani.geometry import Floats, Indices
 from openff_ani.molecules import atomic_numbers, embed
 from openff_gnncharges.methods import ALIASES
-from openff_ml.jobs import ONE_THREAD
 from openff_ml.readers import from_smiles
+from openff_ml.threads import ONE_THREAD
 
 LIGANDS = {
     "acetanilide": "CC(=O)Nc1ccccc1",

@@ -18,10 +18,10 @@ from tqdm import tqdm
 
 from openff_ml.errors import InputError
 from openff_ml.storage import Arrays, load_arrays, save_arrays
+from openff_ml.threads import ONE_THREAD
 
 _CONNECTION_TIMEOUT_S = 10
 _IDLE_TIMEOUT_S = 300  # ends the workers of a process that was killed
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 _Result = TypeVar("_Result")
 
 

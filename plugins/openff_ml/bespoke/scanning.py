@@ -1,8 +1,7 @@
 """Scans fragments with the reference."""
 
 import contextlib
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +14,7 @@ from openff_ml.jobs import Runner
 from openff_ml.readers import from_smiles
 from openff_ml.references import Reference
 from openff_ml.storage import Arrays
+from openff_ml.threads import one_torch_thread
 
 
 def scan_fragments(
@@ -47,17 +47,9 @@ class ScanFragment:
         molecule = from_smiles(self.smiles)
         potential = self.reference.load(Chem.GetFormalCharge(molecule), "cpu")
         dihedral = self.dihedral or quartets_around(molecule, 0, 1)[0]
+        limit = contextlib.nullcontext() if self.threaded else one_torch_thread()
         try:
-            with rdBase.BlockLogs(), contextlib.nullcontext() if self.threaded else _one_thread():
+            with rdBase.BlockLogs(), limit:
                 return scan_torsion(molecule, dihedral, potential, n_points=self.n_points)._asdict()
         except (ValueError, RuntimeError) as error:
             return {"error": np.array(str(error))}
-
-
-@contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        if torch := sys.modules.get("torch"):  # other references never import it
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)
-        yield

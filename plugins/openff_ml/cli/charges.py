@@ -1,12 +1,14 @@
 """``openff-ml charges``."""
 
 import argparse
+import os
 import sys
 from pathlib import Path
 from typing import Any
 
 from openff_gnncharges.methods import ALIASES, VERSIONED
 from openff_ml.cli.options import add_workers_option
+from openff_ml.threads import ONE_THREAD
 
 
 def add_command(commands: Any) -> None:
@@ -38,6 +40,8 @@ def add_command(commands: Any) -> None:
 
 
 def _run(options: argparse.Namespace) -> int:
+    if "numpy" not in sys.modules:  # its threads would fill every core, and slow small products
+        os.environ.update(ONE_THREAD)
     from openff_ml.charging import charge_files
 
     name = options.charge_method
